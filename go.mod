@@ -1,6 +1,6 @@
 module github.com/gpuasync/gpuasync
 
-go 1.26.8
+go 1.26.0
 
 require (
 	github.com/ebitengine/purego v0.11.3 // indirect

@@ -1,0 +1,40 @@
+package driver
+
+// Info describes a device.
+type Info struct {
+	Provider string
+	Ordinal  int
+	Name     string
+	// UUID names the physical GPU. Devices that share a non-empty one share
+	// their faults.
+	UUID         string
+	MemoryBytes  int64
+	Major, Minor int // compute capability
+	Driver       string
+	// Queues is how many streams can run without blocking one another.
+	Queues   int
+	Features Feature
+	// Callback says that an open device completes by host function, and
+	// CallbackReason why.
+	Callback       bool
+	CallbackReason string
+}
+
+// Feature is a set of things a device can do.
+type Feature uint32
+
+// The features. Their values are part of the public API.
+const (
+	NativeModules Feature = 1 << iota
+	RuntimeCompilation
+	GoKernels
+	WGSL
+	Sessions
+	RawStream
+	DeviceCopy
+	PeerCopy
+	Graphs
+	HostBuffers
+	ForeignMemory
+	Timing
+)

@@ -1,0 +1,78 @@
+package driver
+
+import "reflect"
+
+// Source holds the forms of one module. Text is as the user gave it, in any
+// encoding.
+type Source struct {
+	Name        string
+	Binary      []byte // cubin or fatbin
+	PTX         string
+	CUDA        string
+	CUDAOptions []string
+	WGSL        string
+	Go          map[string]any
+}
+
+// A Module is loaded code.
+type Module interface {
+	// Names lists the kernels, sorted.
+	Names() []string
+	// Function finds a kernel that Names lists.
+	Function(name string) (Function, error)
+	// Global finds a module variable. An unknown name wraps ErrNotFound.
+	Global(name string) (*Memory, error)
+	// Unload is called once no work uses the module.
+	Unload() error
+}
+
+// A Function is one kernel.
+type Function interface {
+	Limits() Limits
+	// Bind checks args against the kernel's parameters and prepares a launch. The
+	// grid is already known to be within Limits. It makes no device call, and a
+	// mismatch wraps ErrInvalid and names the argument, counting from 0. It may
+	// keep args.
+	Bind(grid Grid, args []Arg) (Launch, error)
+	// Occupancy suggests a launch shape, given the dynamic shared bytes per block.
+	Occupancy(sharedBytes int) (Occupancy, error)
+}
+
+// A Launch is a kernel bound to its grid and arguments. It is immutable,
+// comparable, and may be enqueued many times on many streams at once. Only the
+// provider that made it looks inside.
+type Launch any
+
+// Grid is the shape of a launch. Every dimension is at least 1.
+type Grid struct {
+	Blocks, Threads [3]int
+	SharedBytes     int
+}
+
+// Limits bound the grid of one kernel.
+type Limits struct {
+	Blocks, Threads [3]int
+	ThreadsPerBlock int
+	SharedBytes     int
+}
+
+// Occupancy is a launch shape that fills the device.
+type Occupancy struct {
+	ThreadsPerBlock int
+	Blocks          int
+}
+
+// An Arg is a scalar or a buffer.
+type Arg struct {
+	// Type is the scalar's type or the buffer's element type. It holds no pointer.
+	Type reflect.Type
+	// Scalar is the value's bytes; nil for a buffer.
+	Scalar []byte
+	// Span is the buffer, in device or pinned memory.
+	Span Span
+	// ReadOnly says the user declared that the kernel does not write the buffer.
+	ReadOnly bool
+}
+
+// IsBuffer reports whether the argument is a buffer.
+func (a Arg) IsBuffer() bool { return a.Scalar == nil }

@@ -1,0 +1,44 @@
+package promise
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+)
+
+// ErrPanic is wrapped by the error that stands for a panic in user code.
+var ErrPanic = errors.New("panic")
+
+// Panicked turns a recovered value into an error that carries the stack. Call it
+// from the deferred function, while the stack is still there. A nil value stands
+// for runtime.Goexit.
+func Panicked(value any) error {
+	switch v := value.(type) {
+	case nil:
+		return fmt.Errorf("%w: the goroutine exited\n%s", ErrPanic, debug.Stack())
+	case error:
+		return fmt.Errorf("%w: %w\n%s", ErrPanic, v, debug.Stack())
+	default:
+		return fmt.Errorf("%w: %v\n%s", ErrPanic, v, debug.Stack())
+	}
+}
+
+// Guard calls fn and turns a panic into its error.
+func Guard(fn func() error) (err error) {
+	defer func() {
+		if v := recover(); v != nil {
+			err = Panicked(v)
+		}
+	}()
+	return fn()
+}
+
+// ContextError is the error of a ctx that has ended, wrapping its cause too.
+func ContextError(ctx context.Context) error {
+	err, cause := ctx.Err(), context.Cause(ctx)
+	if errors.Is(cause, err) {
+		return cause
+	}
+	return fmt.Errorf("%w: %w", err, cause)
+}

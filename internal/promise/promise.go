@@ -1,0 +1,166 @@
+// Package promise is the resolve-once cell behind future.Future.
+package promise
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+)
+
+// ErrPending is the result of a cell that has not resolved.
+var ErrPending = errors.New("future not resolved yet")
+
+// A Source is the work behind a cell.
+type Source interface {
+	// Cancel returns once the cell has resolved, with cause unless a result won.
+	Cancel(cause error)
+	// Spin may briefly drive the work forward before its caller blocks.
+	Spin()
+}
+
+// A Cell resolves once, for any number of waiters. The zero value is pending.
+type Cell[T any] struct {
+	// Source is set before the cell is shared. Without one, Cancel just resolves.
+	Source Source
+
+	resolved atomic.Bool // publishes value and err
+	mu       sync.Mutex
+	done     chan struct{} // mu; made on demand
+	hooks    *hook         // mu
+	value    T
+	err      error
+}
+
+type hook struct {
+	fn         func()
+	prev, next *hook
+}
+
+var closed = func() chan struct{} {
+	c := make(chan struct{})
+	close(c)
+	return c
+}()
+
+// Resolve sets the result and reports whether it was the first to.
+func (c *Cell[T]) Resolve(value T, err error) bool {
+	c.mu.Lock()
+	if c.resolved.Load() {
+		c.mu.Unlock()
+		return false
+	}
+	c.value, c.err = value, err
+	c.resolved.Store(true)
+	done, hooks := c.done, c.hooks
+	c.hooks = nil
+	c.mu.Unlock()
+
+	if done != nil {
+		close(done)
+	}
+	for h := hooks; h != nil; h = h.next {
+		h.fn()
+	}
+	return true
+}
+
+// Fail resolves the cell with err and the zero value.
+func (c *Cell[T]) Fail(err error) bool {
+	var zero T
+	return c.Resolve(zero, err)
+}
+
+// Done returns a channel that is closed once the cell has resolved.
+func (c *Cell[T]) Done() <-chan struct{} {
+	if c.resolved.Load() {
+		return closed
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.resolved.Load() {
+		return closed
+	}
+	if c.done == nil {
+		c.done = make(chan struct{})
+	}
+	return c.done
+}
+
+// Resolved reports whether the result is in.
+func (c *Cell[T]) Resolved() bool { return c.resolved.Load() }
+
+// Result returns the result, or ErrPending.
+func (c *Cell[T]) Result() (T, error) {
+	if !c.resolved.Load() {
+		var zero T
+		return zero, ErrPending
+	}
+	return c.value, c.err
+}
+
+// Await waits for the result or for ctx. A result that is in beats a ctx that
+// has ended.
+func (c *Cell[T]) Await(ctx context.Context) (T, error) {
+	if !c.resolved.Load() && c.Source != nil {
+		c.Source.Spin()
+	}
+	if !c.resolved.Load() {
+		select {
+		case <-c.Done():
+		case <-ctx.Done():
+			if !c.resolved.Load() {
+				var zero T
+				return zero, ContextError(ctx)
+			}
+		}
+	}
+	return c.value, c.err
+}
+
+// Cancel resolves a pending cell with cause.
+func (c *Cell[T]) Cancel(cause error) {
+	switch {
+	case c.resolved.Load():
+	case c.Source != nil:
+		c.Source.Cancel(cause)
+	default:
+		c.Fail(cause)
+	}
+}
+
+// OnResolve calls fn once the cell has resolved, at once if it already has. fn
+// may run on the reactor, so it must be brief and never block or run user code.
+// stop forgets fn unless the cell has resolved.
+func (c *Cell[T]) OnResolve(fn func()) (stop func()) {
+	c.mu.Lock()
+	if c.resolved.Load() {
+		c.mu.Unlock()
+		fn()
+		return func() {}
+	}
+	h := &hook{fn: fn, next: c.hooks}
+	if h.next != nil {
+		h.next.prev = h
+	}
+	c.hooks = h
+	c.mu.Unlock()
+	return func() { c.unhook(h) }
+}
+
+func (c *Cell[T]) unhook(h *hook) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.resolved.Load() || h.fn == nil {
+		return
+	}
+	if h.prev != nil {
+		h.prev.next = h.next
+	} else {
+		c.hooks = h.next
+	}
+	if h.next != nil {
+		h.next.prev = h.prev
+	}
+	*h = hook{}
+}
