@@ -1,0 +1,172 @@
+package poller
+
+import (
+	"runtime"
+	"sync"
+	"sync/atomic"
+)
+
+// Shared is the reactor that serves the process.
+var Shared = New()
+
+// A Reactor drives a machine from one goroutine, which runs while it has users.
+type Reactor struct {
+	machine
+	_ [64]byte // pokes and spinners write different cache lines
+
+	spinners     atomic.Int32
+	spinnerLimit atomic.Int32
+	ended        [ByFailure]atomic.Uint64
+	naps, parks  atomic.Uint64
+	watching     atomic.Int32
+
+	Slots Slots
+
+	sleeper  sleeper
+	unpark   chan struct{}
+	stopping atomic.Bool
+
+	life    sync.Mutex
+	users   int           // life
+	stopped chan struct{} // life
+}
+
+// New makes a reactor with no users.
+func New() *Reactor {
+	return &Reactor{unpark: make(chan struct{}, 1), sleeper: newSleeper()}
+}
+
+// Acquire adds a user, starting the goroutine for the first.
+func (r *Reactor) Acquire() {
+	r.life.Lock()
+	defer r.life.Unlock()
+	r.countProcs()
+	if r.users++; r.users == 1 {
+		r.stopping.Store(false)
+		r.stopped = make(chan struct{})
+		go r.run(r.stopped)
+	}
+}
+
+// Release drops a user. The last waits for the goroutine to end.
+func (r *Reactor) Release() {
+	r.life.Lock()
+	defer r.life.Unlock()
+	if r.users--; r.users == 0 {
+		r.stopping.Store(true)
+		r.Poke()
+		<-r.stopped
+	}
+}
+
+// Poke makes the reactor scan again before it sleeps.
+func (r *Reactor) Poke() {
+	switch r.poke() {
+	case napping:
+		r.sleeper.interrupt(&r.phase)
+	case parked:
+		r.unpark <- struct{}{}
+	}
+}
+
+const (
+	// Completions less than streakGap spin budgets apart "keep coming".
+	streakGap = 4
+	// yieldEvery bounds how long a spinning reactor holds up its run queue.
+	yieldEvery = 50 * microsecond
+)
+
+func (r *Reactor) run(stopped chan<- struct{}) {
+	defer close(stopped)
+	var budget, finishedAt, spinUntil, yieldedAt int64
+	for {
+		if r.clearPoke() {
+			r.adopt()
+			if len(r.busy) > 0 {
+				budget = r.spinBudget()
+			}
+		}
+		now := Now()
+		finished := r.scan(now)
+		if n := int32(len(r.busy)); n != r.watching.Load() {
+			r.watching.Store(n)
+		}
+		if r.stopping.Load() {
+			return
+		}
+
+		if finished {
+			if now-finishedAt < streakGap*budget {
+				spinUntil = now + budget
+			}
+			finishedAt, yieldedAt = now, now
+			// The goroutines just woken are in this processor's queue.
+			runtime.Gosched()
+			continue
+		}
+		nap := r.shortestNap(now)
+		if nap > 0 && now >= spinUntil {
+			r.sleep(nap)
+			yieldedAt = Now()
+		} else if now-yieldedAt > yieldEvery || r.spinnerLimit.Load() == 0 {
+			yieldedAt = now
+			runtime.Gosched()
+		}
+	}
+}
+
+func (r *Reactor) spinBudget() (budget int64) {
+	for _, w := range r.busy {
+		budget = max(budget, w.budget)
+	}
+	return budget
+}
+
+func (r *Reactor) shortestNap(now int64) int64 {
+	nap := longestNap
+	for _, w := range r.busy {
+		if !w.notified {
+			nap = min(nap, w.pace.nap(now, w.budget))
+		}
+	}
+	return nap
+}
+
+func (r *Reactor) sleep(nap int64) {
+	r.countProcs()
+	if r.rest() == parked {
+		if r.trySleep(parked) {
+			r.parks.Add(1)
+			<-r.unpark
+		}
+		return
+	}
+	// A napping thread keeps its processor for a while, and its run queue with it.
+	due := Now() + nap
+	runtime.Gosched()
+	if nap = due - Now(); nap > 0 && r.trySleep(napping) {
+		r.naps.Add(1)
+		r.sleeper.nap(&r.phase, nap)
+		r.endNap()
+	}
+}
+
+// Stats counts a reactor's work since it was made.
+type Stats struct {
+	BySpin, ByPoll, ByCallback uint64
+	Naps, Parks                uint64
+	BusyLanes                  int
+	Slots, SlotsInUse          int
+	Parked                     bool
+}
+
+// Stats reads the counts, without stopping the reactor.
+func (r *Reactor) Stats() Stats {
+	s := Stats{
+		BySpin: r.ended[BySpin].Load(), ByPoll: r.ended[ByPoll].Load(), ByCallback: r.ended[ByCallback].Load(),
+		Naps: r.naps.Load(), Parks: r.parks.Load(),
+		BusyLanes: int(r.watching.Load()), Parked: r.phase.Load() == parked,
+	}
+	s.Slots, s.SlotsInUse = r.Slots.count()
+	return s
+}

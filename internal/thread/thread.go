@@ -1,0 +1,6 @@
+// Package thread identifies OS threads.
+package thread
+
+// ID is the calling thread's id, never 0. No other goroutine runs on a locked
+// thread, so an id taken under runtime.LockOSThread identifies that goroutine.
+func ID() uint64 { return id() }
