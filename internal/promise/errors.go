@@ -10,6 +10,9 @@ import (
 // ErrPanic is wrapped by the error that stands for a panic in user code.
 var ErrPanic = errors.New("panic")
 
+// ErrInvalid is wrapped by the error for an argument that cannot be used.
+var ErrInvalid = errors.New("invalid argument")
+
 // Panicked turns a recovered value into an error that carries the stack. Call it
 // from the deferred function, while the stack is still there. A nil value stands
 // for runtime.Goexit.

@@ -21,9 +21,7 @@ type Source interface {
 
 // A Cell resolves once, for any number of waiters. The zero value is pending.
 type Cell[T any] struct {
-	// Source is set before the cell is shared. Without one, Cancel just resolves.
-	Source Source
-
+	source   Source
 	resolved atomic.Bool // publishes value and err
 	mu       sync.Mutex
 	done     chan struct{} // mu; made on demand
@@ -42,6 +40,10 @@ var closed = func() chan struct{} {
 	close(c)
 	return c
 }()
+
+// SetSource names the work behind the cell, before the cell is shared. Without
+// a source, Cancel just resolves.
+func (c *Cell[T]) SetSource(s Source) { c.source = s }
 
 // Resolve sets the result and reports whether it was the first to.
 func (c *Cell[T]) Resolve(value T, err error) bool {
@@ -102,8 +104,8 @@ func (c *Cell[T]) Result() (T, error) {
 // Await waits for the result or for ctx. A result that is in beats a ctx that
 // has ended.
 func (c *Cell[T]) Await(ctx context.Context) (T, error) {
-	if !c.resolved.Load() && c.Source != nil {
-		c.Source.Spin()
+	if !c.resolved.Load() && c.source != nil {
+		c.source.Spin()
 	}
 	if !c.resolved.Load() {
 		select {
@@ -122,8 +124,8 @@ func (c *Cell[T]) Await(ctx context.Context) (T, error) {
 func (c *Cell[T]) Cancel(cause error) {
 	switch {
 	case c.resolved.Load():
-	case c.Source != nil:
-		c.Source.Cancel(cause)
+	case c.source != nil:
+		c.source.Cancel(cause)
 	default:
 		c.Fail(cause)
 	}
