@@ -1,0 +1,51 @@
+//go:build unix
+
+package cudaffi
+
+import (
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strconv"
+
+	"github.com/ebitengine/purego"
+)
+
+var toolkitSubdirs = []string{"lib64", "lib"}
+
+func openHandle(path string) (uintptr, error) {
+	// The loader keeps its error message per thread.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	return purego.Dlopen(path, purego.RTLD_NOW|purego.RTLD_LOCAL)
+}
+
+func findSymbol(handle uintptr, name string) (uintptr, error) { return purego.Dlsym(handle, name) }
+
+func driverPaths() []string {
+	if runtime.GOOS == "darwin" {
+		return nil
+	}
+	return []string{
+		"libcuda.so.1",
+		"/usr/lib/wsl/lib/libcuda.so.1",
+		"/usr/local/nvidia/lib64/libcuda.so.1", // containers
+		"/usr/local/nvidia/lib/libcuda.so.1",
+		"/usr/lib/aarch64-linux-gnu/nvidia/libcuda.so.1", // Jetson
+		"/usr/lib/aarch64-linux-gnu/tegra/libcuda.so.1",
+		"/run/opengl-driver/lib/libcuda.so.1", // NixOS
+	}
+}
+
+func toolkitRoots() []string {
+	versioned, _ := filepath.Glob("/usr/local/cuda-*")
+	slices.Reverse(versioned)
+	return append([]string{"/usr/local/cuda"}, versioned...)
+}
+
+func unversionedFile(name string) string { return "lib" + name + ".so" }
+func versionedPrefix(name string) string { return unversionedFile(name) + "." }
+
+func versionedFile(name string, major int) string {
+	return versionedPrefix(name) + strconv.Itoa(major)
+}

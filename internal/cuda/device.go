@@ -1,0 +1,94 @@
+package cuda
+
+import (
+	"errors"
+	"runtime"
+	"sync"
+
+	"github.com/gpuasync/gpuasync/internal/cu"
+	"github.com/gpuasync/gpuasync/internal/driver"
+)
+
+type device struct {
+	api  *cu.API
+	gpu  *gpu
+	ctx  cu.Context
+	info driver.Info
+	heap heap
+	// The range of driver.Device priorities, which are the driver's negated.
+	minPriority, maxPriority int
+
+	streams sync.Map // the set of live *stream
+}
+
+var (
+	_ driver.Device   = (*device)(nil)
+	_ driver.Capturer = (*device)(nil)
+)
+
+func openDevice(g *gpu, cfg driver.Config) (*device, error) {
+	ctx, err := g.api.RetainContext(g.handle)
+	if err != nil {
+		return nil, err
+	}
+	d := &device{api: g.api, gpu: g, ctx: ctx, info: g.describe()}
+	if err := d.entered(func() error { return d.start(cfg) }); err != nil {
+		_ = g.api.ReleaseContext(g.handle) // the first error is the cause
+		return nil, err
+	}
+	return d, nil
+}
+
+func (d *device) start(cfg driver.Config) error {
+	least, greatest, err := d.api.PriorityRange()
+	if err != nil {
+		return err
+	}
+	d.minPriority, d.maxPriority = -least, -greatest
+
+	if cfg.Callback {
+		d.info.Callback, d.info.CallbackReason = true, "requested"
+	} else if err := d.gpu.counters.probe(); isLost(err) {
+		return err
+	} else if err != nil {
+		d.info.Callback, d.info.CallbackReason = true, "streams cannot write flags: "+err.Error()
+	}
+
+	d.heap, err = newHeap(d.gpu)
+	return err
+}
+
+// entered runs fn with the device current, for callers that have not entered it.
+func (d *device) entered(fn func() error) error {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	previous, err := d.Enter()
+	if err != nil {
+		return err
+	}
+	defer d.Leave(previous)
+	defer d.api.SetCaptureMode(d.api.Relax())
+	return fn()
+}
+
+func (d *device) Info() driver.Info { return d.info }
+
+func (d *device) Enter() (driver.Thread, error) {
+	previous, err := d.api.CurrentContext()
+	if err == nil && previous != d.ctx {
+		err = d.api.SetContext(d.ctx)
+	}
+	return driver.Thread(previous), err
+}
+
+// Leave sets the context even if Enter did not, since user code may have changed it.
+func (d *device) Leave(previous driver.Thread) {
+	if d.api.SetContext(cu.Context(previous)) != nil {
+		// Its owner has destroyed it. No context is better than ours left behind.
+		_ = d.api.SetContext(0)
+	}
+}
+
+func (d *device) Close() error {
+	return errors.Join(d.entered(d.heap.close), d.api.ReleaseContext(d.gpu.handle))
+}

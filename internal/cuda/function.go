@@ -1,0 +1,64 @@
+package cuda
+
+import (
+	"fmt"
+	"sync/atomic"
+
+	"github.com/gpuasync/gpuasync/internal/cu"
+	"github.com/gpuasync/gpuasync/internal/driver"
+	"github.com/gpuasync/gpuasync/internal/image"
+)
+
+type function struct {
+	api    *cu.API
+	handle cu.Function
+	name   string
+	params []image.Param
+	limits driver.Limits
+	// unfusable says that the kernel cannot take the place of another in a graph.
+	unfusable atomic.Bool
+}
+
+// loadFunction loads a kernel fully, so that its first launch stalls nothing.
+func (d *device) loadFunction(m cu.Module, name string) (*function, error) {
+	handle, err := d.api.ModuleFunction(m, name)
+	if err == nil {
+		err = d.api.LoadFunction(handle)
+	}
+	attribute := func(attr cu.FunctionAttribute) (value int) {
+		if err == nil {
+			value, err = d.api.FunctionAttribute(handle, attr)
+		}
+		return value
+	}
+	f := &function{api: d.api, handle: handle, name: name, limits: d.gpu.limits}
+	f.limits.ThreadsPerBlock = attribute(cu.MaxThreadsPerBlock)
+	f.limits.SharedBytes = attribute(cu.MaxDynamicShared)
+	mostShared := d.gpu.limits.SharedBytes - attribute(cu.StaticSharedBytes)
+	if d.info.Major >= 9 { // the first with clusters
+		f.unfusable.Store(attribute(cu.RequiredClusterWidth) != 0)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("kernel %s: %w", name, err)
+	}
+	if mostShared > f.limits.SharedBytes {
+		// A kernel that is refused still runs, within the default limit.
+		if err := d.api.SetFunctionAttribute(handle, cu.MaxDynamicShared, mostShared); err == nil {
+			f.limits.SharedBytes = mostShared
+		} else if isLost(err) {
+			return nil, err
+		}
+	}
+	return f, nil
+}
+
+func (f *function) Limits() driver.Limits { return f.limits }
+
+func (f *function) Occupancy(sharedBytes int) (driver.Occupancy, error) {
+	if sharedBytes < 0 || sharedBytes > f.limits.SharedBytes {
+		return driver.Occupancy{}, fmt.Errorf("%w: %d shared bytes; %s allows 0 to %d",
+			driver.ErrInvalid, sharedBytes, f.name, f.limits.SharedBytes)
+	}
+	blocks, threads, err := f.api.Occupancy(f.handle, sharedBytes)
+	return driver.Occupancy{ThreadsPerBlock: threads, Blocks: blocks}, err
+}

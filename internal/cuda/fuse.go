@@ -1,0 +1,119 @@
+package cuda
+
+import (
+	"errors"
+	"math/bits"
+	"sync"
+
+	"github.com/gpuasync/gpuasync/internal/driver"
+)
+
+const (
+	// Chains double in length from the shortest to the longest.
+	shortestChain = 4
+	chainLengths  = 5
+	longestChain  = shortestChain << (chainLengths - 1)
+
+	// maxChainFailures in a row end fusing on a stream. Each costs a build.
+	maxChainFailures = 3
+)
+
+// chains is a stream's graphs of kernels in a row, each built on first use.
+type chains struct {
+	// mu is contended only by a module's Unload.
+	mu       sync.Mutex
+	byLength [chainLengths]executable
+	failures int
+}
+
+func (c *chains) drop() (err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for i := range c.byLength {
+		err = errors.Join(err, c.byLength[i].destroy())
+	}
+	return err
+}
+
+func (s *stream) LaunchAll(launches []driver.Launch) (done, fused int, err error) {
+	s.chains.mu.Lock()
+	defer s.chains.mu.Unlock()
+	for done < len(launches) {
+		run := launches[done:]
+		run = run[:s.chains.nextRun(run)]
+		var refused *launch
+		if len(run) >= shortestChain {
+			if refused, err = s.launchChain(run); err == nil {
+				done, fused = done+len(run), fused+len(run)
+				continue
+			}
+			if isLost(err) {
+				return done, fused, err
+			}
+		}
+		for _, l := range run {
+			if err := s.Launch(l); err != nil {
+				return done, fused, err
+			}
+			done++
+		}
+		// The launch was sound, so it is the kernel that graphs refuse.
+		if refused != nil {
+			refused.fn.unfusable.Store(true)
+		}
+	}
+	return done, fused, nil
+}
+
+// nextRun is the length of the longest chain that launches begin with, or 1.
+func (c *chains) nextRun(launches []driver.Launch) int {
+	n, most := 0, min(len(launches), longestChain)
+	for n < most && !launches[n].(*launch).fn.unfusable.Load() {
+		n++
+	}
+	if n < shortestChain || c.failures >= maxChainFailures {
+		return 1
+	}
+	return 1 << (bits.Len(uint(n)) - 1)
+}
+
+// launchChain enqueues all of run or none. If one launch is to blame, it says which.
+func (s *stream) launchChain(run []driver.Launch) (refused *launch, err error) {
+	chain := &s.chains.byLength[bits.TrailingZeros(uint(len(run)/shortestChain))]
+	if chain.exec == 0 {
+		refused, err = s.buildChain(chain, run)
+	} else {
+		refused, err = chain.set(run)
+	}
+	if err == nil {
+		err = s.api.LaunchGraph(s.handle, chain.exec)
+	}
+	if err == nil {
+		s.chains.failures = 0
+		return nil, nil
+	}
+	if errors.Is(err, driver.ErrOutOfMemory) {
+		refused = nil
+	} else if refused == nil {
+		s.chains.failures++
+	}
+	return refused, errors.Join(err, chain.destroy())
+}
+
+func (s *stream) buildChain(chain *executable, run []driver.Launch) (refused *launch, err error) {
+	defer s.api.SetCaptureMode(s.api.Relax())
+	chain.api = s.api
+	if chain.template, err = s.api.NewGraph(); err != nil {
+		return nil, err
+	}
+	for i := range run {
+		l := run[i].(*launch)
+		node, err := s.api.AddKernelNode(chain.template, chain.nodes[max(i-1, 0):], &l.params)
+		if err != nil {
+			return l, err
+		}
+		chain.track(node, l)
+	}
+	chain.exec, err = s.api.Instantiate(chain.template)
+	return nil, err
+}

@@ -1,0 +1,122 @@
+package cuda
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+
+	"github.com/gpuasync/gpuasync/cudaffi"
+	"github.com/gpuasync/gpuasync/internal/driver"
+	"github.com/gpuasync/gpuasync/internal/image"
+)
+
+// Load tries the forms from the quickest to load to the slowest. It passes over
+// one that is sound but not for this GPU or driver; a broken one is an error.
+func (d *device) Load(src driver.Source) (driver.Module, error) {
+	defer d.api.SetCaptureMode(d.api.Relax())
+	var passed []error
+	for _, form := range []struct {
+		given bool
+		load  func(driver.Source) (*module, error)
+	}{
+		{len(src.Binary) > 0, d.loadBinary},
+		{src.PTX != "", d.loadPTX},
+		{src.CUDA != "", d.loadCUDA},
+	} {
+		if !form.given {
+			continue
+		}
+		m, err := form.load(src)
+		if err == nil {
+			return m, nil
+		}
+		if !errors.Is(err, errors.ErrUnsupported) {
+			return nil, err
+		}
+		passed = append(passed, err)
+	}
+	if len(passed) == 0 {
+		return nil, fmt.Errorf("%w: a CUDA device needs a module as PTX, a cubin, a fatbin or CUDA C++", errors.ErrUnsupported)
+	}
+	return nil, errors.Join(passed...)
+}
+
+func (d *device) loadBinary(src driver.Source) (*module, error) {
+	img, err := image.ParseBinary(src.Binary)
+	if err != nil {
+		return nil, err
+	}
+	if len(img.Kernels) > 0 {
+		return d.loadImage(img, (*module).addDeclared)
+	}
+	if !d.api.CanListKernels() {
+		return nil, fmt.Errorf("%w: %w: the binary does not show its kernels, and a driver for CUDA %v cannot list them; "+
+			"build it with nvcc --no-compress, or install NVIDIA driver 550 or later",
+			driver.ErrCompile, errors.ErrUnsupported, d.api.Driver.Version())
+	}
+	return d.loadImage(img, (*module).addListed)
+}
+
+func (d *device) loadPTX(src driver.Source) (*module, error) {
+	img, err := image.ParsePTX(src.PTX)
+	if err != nil {
+		return nil, err
+	}
+	return d.loadImage(img, (*module).addDeclared)
+}
+
+func (d *device) loadCUDA(src driver.Source) (*module, error) {
+	text, err := image.Text(src.CUDA)
+	if err != nil {
+		return nil, err
+	}
+	compiler, err := d.gpu.compiler()
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w: CUDA C++ needs NVRTC: %w", driver.ErrCompile, errors.ErrUnsupported, err)
+	}
+	out, err := compiler.Compile(cmp.Or(src.Name, "module.cu"), text, d.gpu.arch(), src.CUDAOptions)
+	if err != nil {
+		return nil, err
+	}
+	// Only PTX tells floats from integers, but the cubin needs no JIT and loads
+	// on a driver a little older than the compiler.
+	img, err := image.ParsePTX(out.PTX)
+	if err != nil {
+		return nil, err
+	}
+	if len(out.Cubin) > 0 {
+		img.Code = out.Cubin
+	}
+	return d.loadImage(img, (*module).addDeclared)
+}
+
+func (d *device) loadImage(img *image.Module, addKernels func(*module, *image.Module) error) (*module, error) {
+	handle, err := d.api.LoadModule(img.Code)
+	if err != nil {
+		return nil, d.explainLoad(img, err)
+	}
+	m := &module{dev: d, handle: handle, code: img.Code, functions: map[string]*function{}}
+	if err := addKernels(m, img); err != nil {
+		_ = d.api.UnloadModule(handle) // the first error is the cause
+		return nil, d.explainLoad(img, err)
+	}
+	return m, nil
+}
+
+// explainLoad adds the remedy to a failure that another form could avoid.
+func (d *device) explainLoad(img *image.Module, err error) error {
+	switch {
+	case errors.Is(err, cudaffi.ErrNoBinaryForGPU):
+		return fmt.Errorf("%w: the module has no code for %s; build it for sm_%d, or give PTX for that or an older target: %w",
+			errors.ErrUnsupported, d.info.Name, d.gpu.arch(), err)
+	case errors.Is(err, cudaffi.ErrUnsupportedPTXVersion):
+		ptx := "the PTX in the binary"
+		if v := img.PTXVersion; v[0] != 0 {
+			ptx = fmt.Sprintf("PTX version %d.%d", v[0], v[1])
+		}
+		return fmt.Errorf("%w: %s is too new for this driver, which supports CUDA %v; "+
+			"update the driver, build with a toolkit no newer than %[3]v, or give a cubin for sm_%[4]d: %[5]w",
+			errors.ErrUnsupported, ptx, d.api.Driver.Version(), d.gpu.arch(), err)
+	}
+	return err
+}
