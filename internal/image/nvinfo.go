@@ -48,7 +48,7 @@ func readKernelParams(sections []section) (map[string][]Param, error) {
 		}
 		list, ok := orderParams(placed)
 		if !ok {
-			return nil, badCubin("section %.80q has missing or overlapping parameters", s.name)
+			return nil, badCubin("section %.80q has parameters that are missing, empty or overlapping", s.name)
 		}
 		if name, ok := strings.CutPrefix(s.name, ".nv.info."); ok {
 			params[name] = list

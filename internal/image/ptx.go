@@ -115,8 +115,6 @@ func (p ptxParser) skipBody() bool {
 		case p.token == "":
 			p.expected("a kernel body")
 			return false
-		case p.token == ".entry", p.token == ".func":
-			return false // an .extern declaration needs no semicolon
 		default:
 			p.advance()
 		}

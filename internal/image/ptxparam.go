@@ -15,7 +15,7 @@ var ptxTypes = map[string]struct {
 	".b8": {1, Opaque}, ".b16": {2, Opaque}, ".b32": {4, Opaque}, ".b64": {8, Opaque}, ".b128": {16, Opaque},
 	".u8": {1, Integer}, ".u16": {2, Integer}, ".u32": {4, Integer}, ".u64": {8, Integer},
 	".s8": {1, Integer}, ".s16": {2, Integer}, ".s32": {4, Integer}, ".s64": {8, Integer},
-	".f16": {2, Float}, ".f32": {4, Float}, ".f64": {8, Float}, ".f16x2": {4, Opaque},
+	".f16": {2, Float}, ".f32": {4, Float}, ".f64": {8, Float},
 }
 
 // params reads a kernel's parameter list, which may be absent.
@@ -48,7 +48,7 @@ func (p ptxParser) param() Param {
 	p.alignment()
 
 	p.name("a parameter name")
-	for p.accept("[") {
+	if p.accept("[") {
 		length := p.number("an array length")
 		if int64(param.Size)*int64(length) > maxParamBytes {
 			p.fail("a parameter is larger than %d bytes", maxParamBytes)

@@ -52,7 +52,8 @@ var (
 )
 
 // Cubin returns a cubin of only saxpy that runs on the given compute capability,
-// or nil if there is none. The caller may change it.
+// or nil if there is none. The caller may change it. Unlike PTX, it may need a
+// driver as new as the toolkit that built it, which kernels.ptx names.
 func Cubin(major, minor int) []byte {
 	switch {
 	case major == 8 && (minor == 0 || minor == 6 || minor == 9):
