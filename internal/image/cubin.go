@@ -78,7 +78,7 @@ func readRelocations(s section) ([]elf.Rel64, error) {
 	switch s.kind() {
 	case elf.SHT_REL:
 		return readRecords[elf.Rel64](s)
-	case elf.SHT_RELA:
+	case sectionAddendRelocations:
 		records, err := readRecords[elf.Rela64](s)
 		relocations := make([]elf.Rel64, len(records))
 		for i, r := range records {

@@ -15,6 +15,8 @@ const (
 	sectionReservedShared elf.SectionType = 0x70000015
 )
 
+const sectionAddendRelocations = elf.SHT_RELA //nolint:misspell // the name that ELF gives it
+
 type section struct {
 	elf.Section64
 	name string
@@ -82,7 +84,7 @@ func readSections(b []byte, header elf.Header64) ([]section, error) {
 	for i, h := range headers {
 		s := &sections[i]
 		s.Section64 = h
-		infoIsLink := elf.SectionFlag(h.Flags)&elf.SHF_INFO_LINK != 0 || s.kind() == elf.SHT_REL || s.kind() == elf.SHT_RELA
+		infoIsLink := elf.SectionFlag(h.Flags)&elf.SHF_INFO_LINK != 0 || s.kind() == elf.SHT_REL || s.kind() == sectionAddendRelocations
 		if uint64(h.Link) >= count || infoIsLink && uint64(h.Info) >= count {
 			return nil, badCubin("section %d refers to a section that does not exist", i)
 		}
