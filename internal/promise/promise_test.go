@@ -1,0 +1,167 @@
+package promise
+
+import (
+	"context"
+	"errors"
+	"io"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+
+	"go.uber.org/goleak"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func TestOneResolverWinsForEveryWaiter(t *testing.T) {
+	for range 500 {
+		var (
+			c             Cell[int]
+			wg            sync.WaitGroup
+			wins, winner  atomic.Int32
+			hooks         atomic.Int32
+			awaited, read [4]int
+		)
+		for i := range 4 {
+			wg.Go(func() { awaited[i], _ = c.Await(t.Context()) })
+			wg.Go(func() { <-c.Done(); read[i], _ = c.Result() })
+			wg.Go(func() { c.OnResolve(func() { hooks.Add(1) }) })
+			wg.Go(func() { c.OnResolve(func() {})() })
+			wg.Go(func() {
+				if c.Resolve(i+1, nil) {
+					wins.Add(1)
+					winner.Store(int32(i + 1))
+				}
+			})
+		}
+		wg.Wait()
+		w := int(winner.Load())
+		if want := [4]int{w, w, w, w}; wins.Load() != 1 || hooks.Load() != 4 || awaited != want || read != want {
+			t.Fatalf("%d wins, %d hooks, awaited %v, read %v, winner %d", wins.Load(), hooks.Load(), awaited, read, w)
+		}
+	}
+}
+
+func TestStopForgetsOnlyItsHook(t *testing.T) {
+	const hooks = 4
+	for stopped := range 1 << hooks {
+		var c Cell[int]
+		var stops []func()
+		var ran, want []int
+		for i := range hooks {
+			stops = append(stops, c.OnResolve(func() { ran = append(ran, i) }))
+		}
+		for i, stop := range stops {
+			if stopped&(1<<i) == 0 {
+				want = append(want, i)
+				continue
+			}
+			stop()
+			stop()
+		}
+		c.Resolve(0, nil)
+		stops[0]()
+		if slices.Sort(ran); !slices.Equal(ran, want) {
+			t.Errorf("stopped %04b: ran %v, want %v", stopped, ran, want)
+		}
+	}
+}
+
+func TestHookMayUseItsCell(t *testing.T) {
+	var c Cell[int]
+	got := 0
+	c.OnResolve(func() { c.OnResolve(func() { got, _ = c.Result() }) })
+	c.Resolve(7, nil)
+	if got != 7 {
+		t.Fatalf("got %d", got)
+	}
+}
+
+// eager is a source whose result always gets in first.
+type eager struct {
+	cell    Cell[string]
+	calls   int
+	lastErr error
+}
+
+func (e *eager) Cancel(cause error) { e.calls++; e.lastErr = cause; e.cell.Resolve("cancel", nil) }
+func (e *eager) Spin()              { e.calls++; e.cell.Resolve("spin", nil) }
+
+func TestSourceIsConsultedOnlyWhilePending(t *testing.T) {
+	for _, first := range []string{"cancel", "spin"} {
+		e := new(eager)
+		e.cell.SetSource(e)
+		if first == "cancel" {
+			if e.cell.Cancel(io.EOF); !errors.Is(e.lastErr, io.EOF) {
+				t.Errorf("the source got cause %v", e.lastErr)
+			}
+		}
+		got, err := e.cell.Await(t.Context())
+		e.cell.Cancel(io.EOF)
+		if got != first || err != nil || e.calls != 1 {
+			t.Errorf("%s: got %q, %v after %d calls", first, got, err, e.calls)
+		}
+	}
+}
+
+func TestAwaitEndsWithContextAndCause(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var c Cell[int]
+		ctx, cancel := context.WithCancelCause(t.Context())
+		var err error
+		go func() { _, err = c.Await(ctx) }()
+		synctest.Wait()
+		cancel(io.EOF)
+		synctest.Wait()
+		if !errors.Is(err, context.Canceled) || !errors.Is(err, io.EOF) || c.Resolved() {
+			t.Fatalf("got %v, resolved %v", err, c.Resolved())
+		}
+		c.Cancel(io.ErrClosedPipe)
+		if _, err := c.Await(ctx); !errors.Is(err, io.ErrClosedPipe) {
+			t.Fatalf("the ended context beat the result: %v", err)
+		}
+	})
+}
+
+func TestResolvingAndReadingDoNotAllocate(t *testing.T) {
+	cells := make([]Cell[int], 101)
+	ctx := t.Context()
+	allocs := testing.AllocsPerRun(len(cells)-1, func() {
+		c := &cells[0]
+		cells = cells[1:]
+		c.Resolve(1, nil)
+		<-c.Done()
+		_, _ = c.Await(ctx)
+	})
+	if allocs != 0 {
+		t.Fatalf("%v allocations", allocs)
+	}
+}
+
+func explode(value any) error { panic(value) }
+
+func TestPanicsBecomeErrorsWithTheirStack(t *testing.T) {
+	if err := Guard(func() error { return io.EOF }); !errors.Is(err, io.EOF) || errors.Is(err, ErrPanic) {
+		t.Errorf("plain error: %v", err)
+	}
+	if err := Guard(func() error { return explode(io.EOF) }); !errors.Is(err, ErrPanic) || !errors.Is(err, io.EOF) {
+		t.Errorf("panic with an error: %v", err)
+	}
+	err := Guard(func() error { return explode("boom") })
+	if !errors.Is(err, ErrPanic) || !strings.Contains(err.Error(), "boom") || !strings.Contains(err.Error(), "promise.explode") {
+		t.Errorf("panic with a string: %v", err)
+	}
+
+	exited := make(chan error)
+	go func() {
+		defer func() { exited <- Panicked(recover()) }()
+		runtime.Goexit()
+	}()
+	if err := <-exited; !errors.Is(err, ErrPanic) || !strings.Contains(err.Error(), "runtime.Goexit") {
+		t.Errorf("Goexit: %v", err)
+	}
+}
