@@ -73,7 +73,10 @@ func TestLongLivedInputKeepsNothing(t *testing.T) {
 		"Any": func() { <-future.Any(forever, good, forever).Done() },
 		"All": func() { <-future.All(forever, bad, forever).Done() },
 		"Completed": func() {
-			for range future.Completed(t.Context(), forever, good) {
+			for i, err := range future.Completed(t.Context(), forever, good) {
+				if i != 1 || err != nil {
+					t.Fatalf("got %d, %v", i, err)
+				}
 				break
 			}
 		},
