@@ -1,0 +1,16 @@
+module github.com/gpuasync/gpuasync/webgpu
+
+go 1.26.0
+
+require (
+	github.com/ebitengine/purego v0.11.3
+	github.com/gogpu/gputypes v0.5.2
+	github.com/gogpu/naga v0.18.0
+	github.com/gogpu/wgpu v0.31.5
+	github.com/gpuasync/gpuasync v0.0.0
+	go.uber.org/goleak v1.3.0
+)
+
+require github.com/go-webgpu/goffi v0.6.3 // indirect
+
+replace github.com/gpuasync/gpuasync => ../

@@ -1,0 +1,91 @@
+package shader
+
+import (
+	"fmt"
+	"reflect"
+
+	"github.com/gogpu/naga/ir"
+)
+
+// A shape is as much of a WGSL type as a Go type is checked against.
+type shape struct {
+	name string
+	size int
+	// kind is the Go kind of every number inside, or Invalid if they differ.
+	kind reflect.Kind
+}
+
+var scalarShapes = map[ir.ScalarType]shape{
+	{Kind: ir.ScalarFloat, Width: 4}: {"f32", 4, reflect.Float32},
+	{Kind: ir.ScalarSint, Width: 4}:  {"i32", 4, reflect.Int32},
+	{Kind: ir.ScalarUint, Width: 4}:  {"u32", 4, reflect.Uint32},
+}
+
+func shapeOf(m *ir.Module, h ir.TypeHandle) shape {
+	size := int(ir.TypeSize(m, h))
+	switch t := m.Types[h].Inner.(type) {
+	case ir.ScalarType:
+		if s, ok := scalarShapes[t]; ok {
+			return s
+		}
+	case ir.AtomicType:
+		s := scalarShapes[t.Scalar]
+		return shape{"atomic<" + s.name + ">", size, s.kind}
+	case ir.VectorType:
+		s := scalarShapes[t.Scalar]
+		return shape{fmt.Sprintf("vec%d<%s>", t.Size, s.name), size, s.kind}
+	case ir.MatrixType:
+		s := scalarShapes[t.Scalar]
+		return shape{fmt.Sprintf("mat%dx%d<%s>", t.Columns, t.Rows, s.name), size, s.kind}
+	case ir.ArrayType:
+		s := shapeOf(m, t.Base)
+		return shape{"array<" + s.name + ">", size, s.kind}
+	case ir.StructType:
+		return shape{m.Types[h].Name, size, commonKind(m, t)}
+	}
+	return shape{"a type that Go cannot supply", size, reflect.Invalid}
+}
+
+func commonKind(m *ir.Module, t ir.StructType) reflect.Kind {
+	kind := reflect.Invalid
+	for i, field := range t.Members {
+		next := shapeOf(m, field.Type).kind
+		if i > 0 && next != kind {
+			return reflect.Invalid
+		}
+		kind = next
+	}
+	return kind
+}
+
+// elementOf is the shape of one element of a storage variable: an array's, with
+// its padding, or else the whole variable.
+func elementOf(m *ir.Module, h ir.TypeHandle) shape {
+	array, ok := m.Types[h].Inner.(ir.ArrayType)
+	if !ok {
+		return shapeOf(m, h)
+	}
+	s := shapeOf(m, array.Base)
+	s.size = int(array.Stride)
+	return s
+}
+
+func (s shape) String() string {
+	if s.size == 4 {
+		return s.name
+	}
+	return fmt.Sprintf("%s (%d bytes)", s.name, s.size)
+}
+
+// takesValue reports whether a value of type t can stand for s. Structs and
+// arrays match by size alone.
+func (s shape) takesValue(t reflect.Type) bool {
+	composite := t.Kind() == reflect.Struct || t.Kind() == reflect.Array
+	return int(t.Size()) == s.size && (composite || t.Kind() == s.kind)
+}
+
+// takesElements reports whether a buffer of t can hold values of s. Plain
+// numbers can also spell out a vector, matrix or struct made only of them.
+func (s shape) takesElements(t reflect.Type) bool {
+	return s.takesValue(t) || t.Kind() == s.kind
+}
