@@ -1,0 +1,77 @@
+// Allocations, pools and pointer attributes.
+
+enum { HOST_MEMORY = 1, DEVICE_MEMORY = 2 };
+
+struct CUmemPoolHandle_st { uint64_t used, reserved, threshold; };
+static struct block { struct block *next; char *start; size_t size; int type, ordinal; CUmemoryPool pool; } *blocks;
+
+static CUresult allocate(void *out, size_t size, int type, CUmemoryPool pool) {
+    if (size == 0) return INVALID_VALUE;
+    if (size > 1u << 30) return OUT_OF_MEMORY;
+    struct block *b = make(sizeof *b);
+    *b = (struct block){blocks, aligned_alloc(256, (size + 255) & ~255), size, type, current - contexts, pool};
+    blocks = b;
+    memset(b->start, 0xcd, size); // the driver does not zero memory
+    memcpy(out, &b->start, sizeof b->start);
+    if (pool && (pool->used += size) > pool->reserved) pool->reserved = pool->used;
+    return 0;
+}
+
+static struct block **find(CUdeviceptr addr) {
+    struct block **b = &blocks;
+    while (*b && addr - (CUdeviceptr)(*b)->start >= (*b)->size) b = &(*b)->next;
+    return b;
+}
+
+static int allocated(CUdeviceptr addr, size_t size) {
+    struct block *b = *find(addr);
+    return b && addr + size <= (CUdeviceptr)b->start + b->size;
+}
+
+static CUresult deallocate(CUdeviceptr addr, int type) {
+    struct block **link = find(addr), *b = *link;
+    if (!b || b->type != type) return INVALID_VALUE;
+    *link = b->next;
+    if (b->pool && (b->pool->used -= b->size) >= b->pool->threshold) b->pool->reserved = b->pool->used;
+    free(b->start);
+    return destroy(b);
+}
+
+CUresult cuMemAlloc_v2(CUdeviceptr *p, size_t size) { CALL_IN_CONTEXT; return allocate(p, size, DEVICE_MEMORY, NULL); }
+CUresult cuMemFree_v2(CUdeviceptr p) { CALL_IN_CONTEXT; return deallocate(p, DEVICE_MEMORY); }
+CUresult cuMemHostAlloc(void **p, size_t size, unsigned flags) { CALL_IN_CONTEXT; return allocate(p, size, HOST_MEMORY, NULL); }
+CUresult cuMemFreeHost(void *p) { CALL_IN_CONTEXT; return deallocate((CUdeviceptr)p, HOST_MEMORY); }
+CUresult cuMemHostGetDevicePointer_v2(CUdeviceptr *d, void *p, unsigned flags) { CALL_IN_CONTEXT; *d = (CUdeviceptr)p; return 0; }
+
+CUresult cuMemPoolCreate(CUmemoryPool *pool, const CUmemPoolProps *props) {
+    CALL_IN_CONTEXT;
+    if (props->allocType != 1 || props->location.type != 1 || props->location.id != current - contexts) return INVALID_VALUE;
+    *pool = make(sizeof **pool);
+    return 0;
+}
+CUresult cuMemPoolDestroy(CUmemoryPool pool) { CALL; return pool->used ? INVALID_VALUE : destroy(pool); }
+CUresult cuMemPoolTrimTo(CUmemoryPool pool, size_t keep) { CALL; pool->reserved = pool->used; return 0; }
+CUresult cuMemPoolGetAttribute(CUmemoryPool pool, CUmemPool_attribute attr, void *v) { CALL; *(uint64_t *)v = pool->reserved; return 0; }
+CUresult cuMemPoolSetAttribute(CUmemoryPool pool, CUmemPool_attribute attr, void *v) { CALL; pool->threshold = *(uint64_t *)v; return 0; }
+CUresult cuMemFreeAsync(CUdeviceptr p, CUstream s) { CALL_IN_CONTEXT; return deallocate(p, DEVICE_MEMORY); }
+
+CUresult cuMemAllocFromPoolAsync(CUdeviceptr *p, size_t size, CUmemoryPool pool, CUstream s) {
+    CALL_IN_CONTEXT;
+    return allocate(p, size, DEVICE_MEMORY, pool);
+}
+
+CUresult cuPointerGetAttribute(void *v, CUpointer_attribute attr, CUdeviceptr p) {
+    CALL_IN_CONTEXT;
+    struct block *b = *find(p);
+    if (!b) return INVALID_VALUE;
+    switch ((int)attr) {
+    case 2: *(int *)v = b->type; return 0;
+    case 9: *(int *)v = b->ordinal; return 0;
+    case 11: *(char **)v = b->start; return 0;
+    case 12: *(size_t *)v = b->size; return 0;
+    }
+    return INVALID_VALUE;
+}
+
+CUresult cuMemcpyHtoD_v2(CUdeviceptr dst, const void *src, size_t n) { CALL_IN_CONTEXT; memcpy((void *)dst, src, n); return 0; }
+CUresult cuMemcpyDtoH_v2(void *dst, CUdeviceptr src, size_t n) { CALL_IN_CONTEXT; memcpy(dst, (void *)src, n); return 0; }

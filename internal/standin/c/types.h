@@ -1,0 +1,53 @@
+// The driver's types: from cuda.h, which then checks every definition's
+// signature, or else the least that will do.
+#include <pthread.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+#ifdef REAL_HEADER
+#define __CUDA_API_VERSION_INTERNAL // declares each version under its own name
+#include <cuda.h>
+#else
+typedef int CUresult, CUdevice, CUdevice_attribute, CUfunction_attribute, CUpointer_attribute,
+    CUmemPool_attribute, CUjit_option, CUstreamCaptureMode, CUstreamCaptureStatus;
+typedef uint64_t cuuint64_t;
+typedef unsigned long long CUdeviceptr;
+typedef struct CUctx_st *CUcontext;
+typedef struct CUstream_st *CUstream;
+typedef struct CUevent_st *CUevent;
+typedef struct CUmemPoolHandle_st *CUmemoryPool;
+typedef struct CUmod_st *CUmodule;
+typedef struct CUfunc_st *CUfunction;
+typedef struct CUgraph_st *CUgraph;
+typedef struct CUgraphNode_st *CUgraphNode;
+typedef struct CUgraphExec_st *CUgraphExec;
+typedef void (*CUhostFn)(void *);
+typedef size_t (*CUoccupancyB2DSize)(int);
+typedef struct { char bytes[16]; } CUuuid;
+typedef struct { int allocType, handleTypes; struct { int type, id; } location; } CUmemPoolProps;
+typedef struct {
+    CUfunction func;
+    unsigned gridDimX, gridDimY, gridDimZ, blockDimX, blockDimY, blockDimZ, sharedMemBytes;
+    void **kernelParams, **extra;
+} CUDA_KERNEL_NODE_PARAMS;
+#endif
+
+enum { INVALID_VALUE = 1, OUT_OF_MEMORY = 2, INVALID_CONTEXT = 201, INVALID_HANDLE = 400, NOT_FOUND = 500 };
+
+#ifndef VERSION
+#ifdef CUDA_12_0
+#define VERSION 12000
+#else
+#define VERSION 13000
+#endif
+#endif
+#ifndef DEVICES
+#define DEVICES 2
+#endif
+#ifndef POOLS
+#define POOLS 1
+#endif
+#ifndef INIT_RESULT
+#define INIT_RESULT 0
+#endif
