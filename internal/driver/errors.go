@@ -1,6 +1,10 @@
 package driver
 
-import "errors"
+import (
+	"errors"
+
+	"github.com/gpuasync/gpuasync/internal/promise"
+)
 
 // The sentinels that every layer wraps. The public packages re-export them.
 var (
@@ -8,7 +12,7 @@ var (
 	// ErrDeviceLost is wrapped by every sticky error, and by no other.
 	ErrDeviceLost  = errors.New("device lost")
 	ErrOutOfMemory = errors.New("out of memory")
-	ErrInvalid     = errors.New("invalid argument")
+	ErrInvalid     = promise.ErrInvalid
 	ErrNotFound    = errors.New("not found")
 	ErrCompile     = errors.New("cannot load module")
 	// ErrDriver is wrapped by a provider's failures that fit no other sentinel.

@@ -1,0 +1,113 @@
+package engine
+
+import (
+	"time"
+
+	"github.com/gpuasync/gpuasync/internal/poller"
+	"github.com/gpuasync/gpuasync/internal/promise"
+)
+
+// Event is documented on devctx.Event.
+type Event struct {
+	Op                         string
+	Lane                       int
+	Submitted, Enqueued, Ended time.Time
+	Outcome                    Outcome
+	Err                        error
+	Fused                      bool
+}
+
+// observerBacklog is how far the observer may fall behind before events are dropped.
+const observerBacklog = 16384
+
+// A rawEvent leaves formatting to the observer's goroutine.
+type rawEvent struct {
+	plan                       *Plan
+	err                        error
+	submitted, enqueued, ended int64
+	lane                       int32
+	outcome                    Outcome
+	fused                      bool
+}
+
+// An observer calls the user's hook from a goroutine of its own.
+type observer struct {
+	dev     *Device
+	events  chan rawEvent
+	quit    chan struct{}
+	stopped chan struct{}
+}
+
+func startObserver(d *Device) *observer {
+	if d.cfg.Observer == nil {
+		return nil
+	}
+	o := &observer{
+		dev: d, events: make(chan rawEvent, observerBacklog),
+		quit: make(chan struct{}), stopped: make(chan struct{}),
+	}
+	go o.run()
+	return o
+}
+
+func (o *observer) report(e rawEvent) {
+	select {
+	case o.events <- e:
+	default:
+		o.dev.totals.eventsDropped.Add(1)
+	}
+}
+
+func (o *observer) run() {
+	defer close(o.stopped)
+	for {
+		select {
+		case e := <-o.events:
+			o.deliver(e)
+		case <-o.quit:
+			for range len(o.events) {
+				o.deliver(<-o.events)
+			}
+			return
+		}
+	}
+}
+
+func (o *observer) deliver(raw rawEvent) {
+	e := Event{
+		Op: raw.plan.Name(), Lane: int(raw.lane), Outcome: raw.outcome, Fused: raw.fused,
+		Submitted: poller.Time(raw.submitted), Ended: poller.Time(raw.ended),
+	}
+	if raw.enqueued != 0 {
+		e.Enqueued = poller.Time(raw.enqueued)
+	}
+	if raw.outcome == Failed {
+		e.Err = raw.err
+	}
+	if err := promise.Guard(func() error { o.dev.cfg.Observer(e); return nil }); err != nil {
+		o.dev.log.Error("the observer panicked", "error", err)
+	}
+}
+
+// stop returns once the backlog has been delivered.
+func (o *observer) stop() {
+	if o != nil {
+		close(o.quit)
+		<-o.stopped
+	}
+}
+
+func (r *record) event(outcome Outcome) rawEvent {
+	e := rawEvent{
+		plan: r.plan, err: r.err, lane: -1, outcome: outcome, fused: r.fused,
+		submitted: r.submittedAt, enqueued: r.entry.Since, ended: poller.Now(),
+	}
+	if e.enqueued != 0 {
+		e.lane = int32(r.lane.id)
+	}
+	return e
+}
+
+func refusalEvent(p *Plan, submitted int64, err error) rawEvent {
+	return rawEvent{plan: p, err: err, lane: -1, outcome: outcomeOf(err), submitted: submitted, ended: poller.Now()}
+}
