@@ -1,0 +1,109 @@
+package devctx
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/gpuasync/gpuasync/cudaffi"
+	"github.com/gpuasync/gpuasync/internal/cpu"
+	"github.com/gpuasync/gpuasync/internal/cuda"
+	"github.com/gpuasync/gpuasync/internal/driver"
+	"github.com/gpuasync/gpuasync/internal/engine"
+)
+
+func init() {
+	driver.Register("cuda", cuda.Provider{})
+	driver.Register("cpu", cpu.Provider{})
+}
+
+// byPreference lists the providers: cuda first and cpu last.
+func byPreference() []string {
+	others := slices.DeleteFunc(driver.Names(), func(name string) bool { return name == "cuda" || name == "cpu" })
+	return slices.Concat([]string{"cuda"}, others, []string{"cpu"})
+}
+
+// List describes the devices that can be opened, in the order "auto" prefers. The
+// error says why a provider has none; the list is valid all the same.
+func List() ([]Info, error) {
+	var all []Info
+	var errs []error
+	for _, name := range byPreference() {
+		provider, _ := driver.Lookup(name)
+		infos, err := provider.List()
+		errs = append(errs, wrap(name, err))
+		for _, info := range infos {
+			all = append(all, infoOf(info))
+		}
+	}
+	return all, errors.Join(errs...)
+}
+
+// Open opens a device by name: "cuda", "cpu" or "webgpu", with an optional
+// ordinal as in "cuda:1". A named device never falls back to another.
+//
+// "auto" opens the device that GPUASYNC_DEVICE names. Without that it takes the
+// first available of cuda, webgpu (if its package is imported) and cpu, and
+// [Info.Reason] says why.
+func Open(name string, options ...Option) (*Device, error) {
+	cfg, err := engine.Configure(options)
+	if err != nil {
+		return nil, fmt.Errorf("open %s: %w", name, err)
+	}
+	cfg.Reason = "opened by name"
+	if name != "auto" {
+		return open(name, cfg)
+	}
+	if name := os.Getenv("GPUASYNC_DEVICE"); name != "" && name != "auto" {
+		cfg.Reason = "GPUASYNC_DEVICE names it"
+		d, err := open(name, cfg)
+		return d, wrap("GPUASYNC_DEVICE", err)
+	}
+
+	cfg.Reason = "the first choice of auto"
+	var passedOver []string
+	for _, name := range byPreference() {
+		var d *Device
+		if d, err = open(name, cfg); !mayPassOver(err) {
+			return d, err
+		}
+		passedOver = append(passedOver, err.Error())
+		cfg.Reason = strings.Join(passedOver, "; ")
+	}
+	return nil, err
+}
+
+// mayPassOver lets neither a GPU that has faulted nor a bad setting go unnoticed.
+func mayPassOver(err error) bool {
+	badOverride := errors.Is(err, cudaffi.ErrNoDriver) && os.Getenv("GPUASYNC_LIBCUDA") != ""
+	return errors.Is(err, ErrUnavailable) && !badOverride
+}
+
+func open(name string, cfg engine.Config) (*Device, error) {
+	provider, ordinal, err := parseName(name)
+	if err != nil {
+		return nil, fmt.Errorf("open %q: %w", name, err)
+	}
+	d, err := engine.Open(provider, ordinal, cfg)
+	return (*Device)(d), wrap("open "+name, err)
+}
+
+func parseName(name string) (provider driver.Provider, ordinal int, err error) {
+	kind, number, hasNumber := strings.Cut(name, ":")
+	if hasNumber {
+		if ordinal, err = strconv.Atoi(number); err != nil || ordinal < 0 {
+			return nil, 0, fmt.Errorf("%w: the ordinal must be a number from 0, as in %s:0", ErrInvalid, kind)
+		}
+	}
+	provider, ok := driver.Lookup(kind)
+	switch {
+	case ok:
+		return provider, ordinal, nil
+	case kind == "webgpu":
+		return nil, 0, fmt.Errorf(`%w: import _ "github.com/gpuasync/gpuasync/webgpu" to add it`, ErrUnavailable)
+	}
+	return nil, 0, fmt.Errorf("%w: no such provider; use auto, %s", ErrInvalid, strings.Join(byPreference(), ", "))
+}

@@ -1,0 +1,91 @@
+package devctx
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/gpuasync/gpuasync/internal/engine"
+)
+
+// Stats describes a device. Counts run from Open, and are read without stopping
+// it, so they may be a moment apart. Package reactor has the process-wide ones.
+type Stats struct {
+	// Submitted counts ops, refused ones too. Each resolves in one of the other
+	// three ways.
+	Submitted, Completed, Failed, Cancelled uint64
+	// Fused counts the ops whose launches went to the driver as part of one run.
+	Fused uint64
+	// BySpin, ByPoll and ByCallback count the ops seen to end by a waiter's own
+	// spin, by the reactor's polling, and after a host callback.
+	BySpin, ByPoll, ByCallback uint64
+
+	// InFlight counts the ops on a lane or waiting for room on one, cancelled
+	// ones too, and OldestInFlight is how long the oldest has been on its lane.
+	InFlight       int
+	OldestInFlight time.Duration
+	// Lanes counts the device's own lanes and those made for streams and contexts.
+	Lanes int
+
+	// Buffers, HostBuffers, Modules and Graphs count what is alive, through a
+	// handle or through work in flight. Views of one allocation count once.
+	Buffers, HostBuffers, Modules, Graphs int
+	// DeviceBytes is in live buffers, and ReservedBytes in the pool, spare included.
+	DeviceBytes, ReservedBytes int64
+	// HostBytes is in live host buffers and StagingBytes in use by copies.
+	// PinnedBytes is all that is pinned for both, spare included.
+	HostBytes, StagingBytes, PinnedBytes int64
+	// Collected counts handles that the garbage collector had to free.
+	Collected uint64
+
+	// BytesUploaded and BytesDownloaded count copies to and from the device.
+	BytesUploaded, BytesDownloaded uint64
+	// EventsDropped counts the events that an observer was too slow to get.
+	EventsDropped uint64
+}
+
+// An Outcome is how an op resolved.
+type Outcome uint8
+
+// The outcomes.
+const (
+	Completed = Outcome(engine.Completed)
+	Failed    = Outcome(engine.Failed)
+	Cancelled = Outcome(engine.Cancelled)
+)
+
+// String is "completed", "failed" or "cancelled".
+func (o Outcome) String() string {
+	switch o {
+	case Completed:
+		return "completed"
+	case Failed:
+		return "failed"
+	case Cancelled:
+		return "cancelled"
+	}
+	return fmt.Sprintf("Outcome(%d)", uint8(o))
+}
+
+// An Event tells an observer of one op. Its times are the host's.
+type Event struct {
+	// Op is the op's name.
+	Op string
+	// Lane counts from 0, and is -1 if the op never reached one.
+	Lane int
+	// Submitted is when Submit or Run was called, Enqueued when the op was on its
+	// lane (zero if never), and Ended when its work was seen to have ended. For a
+	// cancelled op that is later than its future resolved.
+	Submitted, Enqueued, Ended time.Time
+	Outcome                    Outcome
+	// Err is why the op Failed.
+	Err error
+	// Fused says that its launches went to the driver as part of one run.
+	Fused bool
+}
+
+func eventOf(e engine.Event) Event {
+	return Event{
+		Op: e.Op, Lane: e.Lane, Submitted: e.Submitted, Enqueued: e.Enqueued, Ended: e.Ended,
+		Outcome: Outcome(e.Outcome), Err: e.Err, Fused: e.Fused,
+	}
+}

@@ -1,0 +1,51 @@
+package graph
+
+import (
+	"fmt"
+
+	"github.com/gpuasync/gpuasync/devctx"
+	"github.com/gpuasync/gpuasync/internal/engine"
+	"github.com/gpuasync/gpuasync/ops"
+)
+
+// A Pool holds what graphs need but cannot see, such as a workspace that a library
+// was given earlier. It lives until its owner and every graph captured with it have
+// let go, and is safe for concurrent use. It keeps memory alive but does not order it.
+type Pool engine.Pool
+
+// NewPool makes an empty pool.
+func NewPool(dev *devctx.Device) (*Pool, error) {
+	p, err := (*engine.Device)(dev).NewPool()
+	return (*Pool)(p), poolError(err)
+}
+
+func (p *Pool) core() *engine.Pool { return (*engine.Pool)(p) }
+
+// Capture is like [Capture] on the pool's device, and the graph keeps the pool alive.
+func (p *Pool) Capture(op ops.Step) (*Graph, error) {
+	return capture((*devctx.Device)(p.core().Device()), op, p.core())
+}
+
+// Hold keeps m alive until the pool ends.
+func (p *Pool) Hold(m ops.Memory) error {
+	return poolError(p.core().Hold(engine.Access(ops.In(m)).Buffer()))
+}
+
+// HoldFunc has release called, with the device current, when the pool ends.
+func (p *Pool) HoldFunc(release func()) error { return poolError(p.core().HoldFunc(release)) }
+
+// Len is how many things the pool holds; 0 once it has ended.
+func (p *Pool) Len() int { return p.core().Len() }
+
+// Seal makes further holds and captures fail with [devctx.ErrClosed].
+func (p *Pool) Seal() { p.core().Seal() }
+
+// Close lets go of the owner's share. It never blocks, and may be called again.
+func (p *Pool) Close() { p.core().Close() }
+
+func poolError(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("capture pool: %w", err)
+}

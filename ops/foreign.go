@@ -1,0 +1,38 @@
+package ops
+
+import (
+	"context"
+
+	"github.com/gpuasync/gpuasync/devctx"
+	"github.com/gpuasync/gpuasync/internal/engine"
+)
+
+// Import wraps n elements of device memory that other code allocated on dev's GPU
+// and has finished writing. Two imports of one address are not ordered.
+//
+// release, if not nil, is called once with the device current, when every handle
+// is freed and the work has ended, or at Close. If Import fails it is not called.
+func Import[T any](dev *devctx.Device, pointer uintptr, n int, release func()) (*Buffer[T], error) {
+	b, err := (*engine.Device)(dev).Import(pointer, n, engine.ElementOf[T](), release)
+	return (*Buffer[T])(b), wrap("import", err)
+}
+
+// A Lease keeps a buffer's memory alive for other code, past Free and even past
+// the device's Close, until Release.
+type Lease engine.Lease
+
+// Export waits for the ops submitted on the buffer and leases its memory. Later
+// ops are not ordered with what the borrower does; for that, use [Raw].
+func (b *Buffer[T]) Export(ctx context.Context) (*Lease, error) {
+	lease, err := b.core().Export(ctx)
+	return (*Lease)(lease), err
+}
+
+// Pointer is the device address, or 0 after Release.
+func (l *Lease) Pointer() uintptr { return (*engine.Lease)(l).Span().Addr() }
+
+// Size is the length in bytes, or 0 after Release.
+func (l *Lease) Size() int { return (*engine.Lease)(l).Span().Len }
+
+// Release ends the lease, once the borrower's work has ended. It may be called again.
+func (l *Lease) Release() { (*engine.Lease)(l).Release() }

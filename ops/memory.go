@@ -1,0 +1,53 @@
+package ops
+
+import "github.com/gpuasync/gpuasync/internal/engine"
+
+// Memory is a *[Buffer], *[View] or *[HostBuffer] of any element type, or an [Access].
+type Memory interface{ access() engine.Access }
+
+// Readable is a *[Buffer], *[View] or *[HostBuffer] of T.
+type Readable[T any] interface {
+	Memory
+	reads(T)
+}
+
+// Writable is a *[Buffer] or *[HostBuffer] of T.
+type Writable[T any] interface {
+	Readable[T]
+	writes(T)
+}
+
+func accessOf(m Memory) engine.Access {
+	if m == nil {
+		return engine.Access{}
+	}
+	return m.access()
+}
+
+func bufferOf(m Memory) *engine.Buffer { return accessOf(m).Buffer() }
+
+// An Access is memory marked with what a kernel or session does to it. Unmarked
+// memory counts as read and written, and a View as read.
+type Access engine.Access
+
+func (a Access) access() engine.Access { return engine.Access(a) }
+
+// In marks m as only read, so that ops which read it can overlap. The mark is a
+// promise: nothing stops a kernel from writing all the same.
+func In(m Memory) Access { return Access(bufferOf(m).Access(true)) }
+
+// Out marks m as written. It is ordered like unmarked memory, and cannot be a View.
+func Out[T any](m Writable[T]) Access { return Access(bufferOf(m).Access(false)) }
+
+// Copy copies src to dst. They have the same length and device, and do not overlap.
+func Copy[T any](dst Writable[T], src Readable[T]) Op[Void] {
+	return Op[Void](engine.Copy(bufferOf(dst), bufferOf(src)))
+}
+
+// CopyAcross is Copy from any other device, of any provider. Submit it to dst's.
+//
+// The data goes by way of the host: Submit waits for earlier writes to src and
+// reads it, before any part of the op is enqueued.
+func CopyAcross[T any](dst Writable[T], src Readable[T]) Op[Void] {
+	return Op[Void](engine.CopyAcross(bufferOf(dst), bufferOf(src)))
+}

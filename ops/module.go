@@ -1,0 +1,106 @@
+package ops
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/gpuasync/gpuasync/devctx"
+	"github.com/gpuasync/gpuasync/internal/driver"
+	"github.com/gpuasync/gpuasync/internal/engine"
+)
+
+// Source holds one module in one or more forms; each device takes the first that
+// it can run. Text may be UTF-8 or UTF-16, with a byte-order mark, CRLF or trailing
+// NULs. Each form is limited to 256 MiB.
+type Source struct {
+	// Name labels the module in errors.
+	Name string
+	// Binary is a cubin or a fatbin.
+	Binary []byte
+	PTX    string
+	// CUDA is CUDA C++, which needs NVRTC. CUDAOptions go to that compiler.
+	CUDA        string
+	CUDAOptions []string
+	// WGSL is for the webgpu device.
+	WGSL string
+	// Go maps kernel names to functions for the cpu device. Each is called once
+	// per launch, with the Grid and then the arguments, buffers as slices:
+	//
+	//	func(g ops.Grid, a float32, x, y []float32, n int32)
+	//
+	// A panic in one is a fault, and loses the device.
+	Go map[string]any
+}
+
+// A Module is loaded code, safe for concurrent use.
+type Module engine.Module
+
+// Load compiles and loads src. On CUDA, loading waits for running kernels and
+// stalls other streams meanwhile, so load at start-up.
+func Load(ctx context.Context, dev *devctx.Device, src Source) (*Module, error) {
+	// The load may outlive this call, if ctx ends.
+	src.Binary, src.CUDAOptions, src.Go = slices.Clone(src.Binary), slices.Clone(src.CUDAOptions), maps.Clone(src.Go)
+	m, err := (*engine.Device)(dev).Load(ctx, driver.Source(src))
+	return (*Module)(m), wrap(strings.TrimSpace("load "+src.Name), err)
+}
+
+// Kernels lists the names of the module's kernels, sorted.
+func (m *Module) Kernels() []string { return (*engine.Module)(m).Names() }
+
+// Kernel finds a kernel by name.
+func (m *Module) Kernel(name string) (*Kernel, error) {
+	k, err := (*engine.Module)(m).Kernel(name)
+	return (*Kernel)(k), wrap("kernel "+strconv.Quote(name), err)
+}
+
+// Close ends the module: its kernels then fail with [ErrFreed]. It never blocks.
+// The code is unloaded once no work, graph or variable uses it, which stalls the
+// GPU like loading. A module left open is unloaded when its device closes.
+func (m *Module) Close() { (*engine.Module)(m).Close() }
+
+// Global returns a handle to a __device__ or __constant__ variable of the module.
+// Ops on it are ordered with every launch from the module. Two launches are not
+// ordered by it, unless it is passed to one of them as an argument.
+func Global[T any](m *Module, name string) (*Buffer[T], error) {
+	b, err := (*engine.Module)(m).Global(name, engine.ElementOf[T]())
+	return (*Buffer[T])(b), wrap("variable "+strconv.Quote(name), err)
+}
+
+// A Kernel is a function of a Module, safe for concurrent use.
+type Kernel engine.Kernel
+
+// Name is the kernel's name in its module.
+func (k *Kernel) Name() string { return (*engine.Kernel)(k).Name() }
+
+// Launch runs the kernel on a grid. Each argument is [Memory], a graph's Param, or
+// a value of a type that a [Buffer] can hold, and must match the kernel's parameter:
+// pass int32(n) for an int and float32(x) for a float. Values are copied now.
+func (k *Kernel) Launch(grid Grid, args ...any) Op[Void] {
+	return Op[Void](engine.Launch((*engine.Kernel)(k), driver.Grid(grid), args, asMemory))
+}
+
+func asMemory(arg any) (engine.Access, bool) {
+	m, ok := arg.(Memory)
+	return accessOf(m), ok
+}
+
+// Short returns the kernel marked as running for microseconds. When goroutines
+// contend for a lane, ops made only of such launches go to the driver together,
+// up to 64 launches at a time, and share one completion: each waits for the rest.
+func (k *Kernel) Short() *Kernel { return (*Kernel)((*engine.Kernel)(k).Short()) }
+
+// Occupancy is a launch shape that keeps the whole device busy.
+type Occupancy struct {
+	ThreadsPerBlock int
+	// Blocks is the fewest blocks of that size that fill the device.
+	Blocks int
+}
+
+// Occupancy suggests a shape, given the dynamic shared memory of each block.
+func (k *Kernel) Occupancy(sharedBytes int) (Occupancy, error) {
+	o, err := (*engine.Kernel)(k).Occupancy(sharedBytes)
+	return Occupancy(o), wrap("occupancy of "+k.Name(), err)
+}

@@ -1,0 +1,120 @@
+// Package ops describes work for a device: buffers, copies, kernel launches and
+// raw sessions, and the ways to compose them.
+//
+// An [Op] does nothing until it is submitted. A mistake in building one, such as
+// a wrong argument, is kept in the op and reported then. A composed op is checked
+// whole before any of it is enqueued, so a refused op has changed nothing.
+//
+// Ops that touch the same allocation take effect in submission order, on whatever
+// lanes they run, unless both only read it.
+package ops
+
+import (
+	"context"
+	"time"
+
+	"github.com/gpuasync/gpuasync/devctx"
+	"github.com/gpuasync/gpuasync/future"
+	"github.com/gpuasync/gpuasync/internal/engine"
+)
+
+// An Op is an immutable description of work with a result of type T. It may be
+// submitted any number of times, from any number of goroutines at once.
+type Op[T any] engine.Op[T]
+
+// Void is the result of an op that has none.
+type Void = struct{}
+
+// A Step is an Op of any result type.
+type Step interface{ steps() *engine.Plan }
+
+func (o Op[T]) steps() *engine.Plan { return engine.Op[T](o).Plan() }
+
+func planOf(s Step) *engine.Plan {
+	if s == nil {
+		return nil
+	}
+	return s.steps()
+}
+
+// Run submits the op and waits for its result. If ctx ends first, the op is
+// cancelled as by [Op.Submit].
+func (o Op[T]) Run(ctx context.Context, on devctx.Target) (T, error) {
+	return engine.Run(ctx, targetOf(on), engine.Op[T](o))
+}
+
+// Submit returns once the op is on its lane, or with a future that has already
+// failed. While the lane or the staging memory is full it waits, in FIFO order.
+//
+// Ending ctx cancels the op, as does cancelling the future. Neither waits for the
+// device: an op already on its lane runs to its end and keeps what it uses alive,
+// but its result is dropped and buffers it would have returned are freed. An op
+// cancelled before that never runs.
+func (o Op[T]) Submit(ctx context.Context, on devctx.Target) *future.Future[T] {
+	return (*future.Future[T])(engine.Submit(ctx, targetOf(on), engine.Op[T](o), false))
+}
+
+// TrySubmit is Submit that fails with [devctx.ErrBusy] rather than wait for room.
+func (o Op[T]) TrySubmit(ctx context.Context, on devctx.Target) *future.Future[T] {
+	return (*future.Future[T])(engine.Submit(ctx, targetOf(on), engine.Op[T](o), true))
+}
+
+func targetOf(t devctx.Target) engine.Target {
+	var s *engine.Stream
+	switch t := t.(type) {
+	case *devctx.Device:
+		return engine.Target{Device: (*engine.Device)(t)}
+	case *devctx.Stream:
+		s = (*engine.Stream)(t)
+	case *devctx.Context:
+		s = (*engine.Stream)(t)
+	}
+	return engine.Target{Device: s.Device(), Stream: s}
+}
+
+// Name is the op's name in errors and events. A composed op is named after its
+// first few distinct parts, as in "upload+saxpy+download".
+func (o Op[T]) Name() string { return o.steps().Name() }
+
+// Named returns the op under another name.
+func (o Op[T]) Named(name string) Op[T] { return Op[T](engine.Named(engine.Op[T](o), name)) }
+
+// Seq runs steps in order, on one lane and with one completion. Their results are
+// dropped, and buffers among them freed. Runs of launches are fused.
+func Seq(steps ...Step) Op[Void] {
+	plans := make([]*engine.Plan, 0, 8)
+	for _, s := range steps {
+		plans = append(plans, planOf(s))
+	}
+	return Op[Void](engine.Seq(plans))
+}
+
+// Then is like Seq of first and last, but has last's result.
+func Then[T any](first Step, last Op[T]) Op[T] {
+	return Op[T](engine.Then(planOf(first), engine.Op[T](last)))
+}
+
+// A Pair is the result of [Zip].
+type Pair[A, B any] struct {
+	First  A
+	Second B
+}
+
+// Zip is like Seq of first and second, but has both results.
+func Zip[A, B any](first Op[A], second Op[B]) Op[Pair[A, B]] {
+	join := func(a A, b B) Pair[A, B] { return Pair[A, B]{a, b} }
+	return Op[Pair[A, B]](engine.Zip(engine.Op[A](first), engine.Op[B](second), join))
+}
+
+// A Timing is the result of [Timed].
+type Timing[T any] struct {
+	Value T
+	// Elapsed is measured on the device, from the op's start to its end.
+	Elapsed time.Duration
+}
+
+// Timed runs op between two timing events.
+func Timed[T any](op Op[T]) Op[Timing[T]] {
+	join := func(value T, elapsed time.Duration) Timing[T] { return Timing[T]{value, elapsed} }
+	return Op[Timing[T]](engine.Timed(engine.Op[T](op), join))
+}

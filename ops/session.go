@@ -1,0 +1,79 @@
+package ops
+
+import (
+	"cmp"
+
+	"github.com/gpuasync/gpuasync/devctx"
+	"github.com/gpuasync/gpuasync/internal/engine"
+)
+
+// A Session lets a function enqueue work through another library. Once that
+// function has returned, using the Session fails with [devctx.ErrClosed].
+type Session engine.Session
+
+// Raw makes an op that calls fn, and resolves with fn's value once the work that
+// fn enqueued on the session's stream has ended. uses declares the memory that the
+// work touches, to order it and keep it alive.
+//
+// On CUDA, fn runs during Submit with the device's context current, and holds its
+// lane meanwhile, so it should only enqueue. On the cpu device fn is the work: it
+// runs when the lane reaches it. An error or panic from fn fails the op and skips
+// the steps after it. fn cannot submit to its own device or wait for it.
+func Raw[T any](name string, fn func(*Session) (T, error), uses ...Memory) Op[T] {
+	declared := make([]engine.Access, len(uses))
+	for i, m := range uses {
+		declared[i] = accessOf(m)
+	}
+	var run func(*engine.Session) (T, error)
+	if fn != nil {
+		run = func(s *engine.Session) (T, error) { return fn((*Session)(s)) }
+	}
+	return Op[T](engine.Raw(cmp.Or(name, "raw"), declared, run))
+}
+
+func (s *Session) core() *engine.Session { return (*engine.Session)(s) }
+
+// Device is the session's device; ask it for its Info and what it Supports.
+func (s *Session) Device() *devctx.Device { return (*devctx.Device)(s.core().Device()) }
+
+// Stream is the CUstream to enqueue on.
+func (s *Session) Stream() (uintptr, error) {
+	stream, err := s.core().Stream()
+	return stream, wrap("stream", err)
+}
+
+// Pointer is the device address of m, after checking that m has at least size
+// bytes and that the session declared or allocated it.
+func (s *Session) Pointer(m Memory, size int) (uintptr, error) {
+	pointer, err := s.core().Pointer(bufferOf(m), size)
+	return pointer, wrap("pointer", err)
+}
+
+// Elements is the cpu device's [Session.Pointer]: the memory as a Go slice, valid
+// until the session's function returns.
+func Elements[T any](s *Session, m Readable[T]) ([]T, error) {
+	elements, err := engine.SessionSlice[T](s.core(), bufferOf(m))
+	return elements, wrap("elements", err)
+}
+
+// Scratch allocates n zeroed elements that are freed when the op's work has ended.
+func Scratch[T any](s *Session, n int) (*Buffer[T], error) {
+	b, err := s.core().Alloc(n, engine.ElementOf[T](), false)
+	return (*Buffer[T])(b), wrap("scratch", err)
+}
+
+// Output allocates n zeroed elements for the session to return in its value. They
+// are freed if that value reaches nobody: on an error, a cancel, or inside a [Seq].
+func Output[T any](s *Session, n int) (*Buffer[T], error) {
+	b, err := s.core().Alloc(n, engine.ElementOf[T](), true)
+	return (*Buffer[T])(b), wrap("output", err)
+}
+
+// Cached returns the R kept for the session's stream, such as a cuBLAS handle,
+// calling create if there is none yet. Define a type of your own as the key.
+//
+// destroy, if not nil, runs with the device current when the device closes. In a
+// capture the graph has a cache of its own, which ends with the graph.
+func Cached[R any](s *Session, create func() (R, error), destroy func(R)) (R, error) {
+	return engine.Cached(s.core(), create, destroy)
+}
