@@ -1,0 +1,3 @@
+package conformance
+
+func coreChecks() []check { return nil }

@@ -1,0 +1,3 @@
+package conformance
+
+func dataChecks() []check { return nil }
