@@ -1,0 +1,232 @@
+package flow
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/gpuasync/gpuasync/future"
+	"github.com/gpuasync/gpuasync/internal/promise"
+)
+
+// Run starts the graph with a value for each feed, and returns without waiting for
+// any step. The future has the unconsumed outputs once every step has returned and
+// all the work that they submitted has ended. Until then, do not write to the inputs.
+//
+// If a step or one of its ops fails or panics, or ctx ends, no further step starts,
+// and the context of the other steps and their ops ends. Once those steps have
+// returned, the future fails with the first error, which names its step. It does
+// not wait for the cancelled ops, which keep their memory alive until they end.
+//
+// Cancelling the future stops the run in the same way, but resolves it at once
+// with a plain cancellation. If the run finished first its outputs stand, and are
+// still the caller's to free.
+func (g *Graph) Run(ctx context.Context, on Backend, values ...Value) *future.Future[Outputs] {
+	f, resolve := future.New[Outputs]()
+	r, err := g.newRun(ctx, on, values)
+	if err != nil {
+		resolve(nil, fmt.Errorf("run flow: %w", err))
+		return f
+	}
+	r.future = f
+	r.ctx, r.cancel = context.WithCancel(ctx)
+	go func() {
+		<-f.Done()
+		r.cancel()
+	}()
+	go r.execute(resolve)
+	return f
+}
+
+// A run is one execution of a graph.
+type run struct {
+	graph   *Graph
+	backend Backend
+	future  *future.Future[Outputs]
+	ctx     context.Context
+	cancel  context.CancelFunc
+	// active counts the steps that are running and the ops that have not resolved.
+	active sync.WaitGroup
+
+	mu sync.Mutex
+	// waiting holds the inputs that have reached each step. The handles there and
+	// in outputs are the run's own, one for each wire.
+	waiting []map[*port]any // mu
+	outputs Outputs         // mu
+	err     error           // mu; the first
+}
+
+func (g *Graph) newRun(ctx context.Context, on Backend, values []Value) (*run, error) {
+	switch {
+	case g == nil:
+		return nil, invalid("nil graph")
+	case ctx == nil:
+		return nil, invalid("nil context")
+	case on.resident && on.dev == nil:
+		return nil, invalid("nil device")
+	}
+	if err := g.checkValues(values); err != nil {
+		return nil, err
+	}
+	r := &run{graph: g, backend: on, waiting: make([]map[*port]any, len(g.steps)), outputs: Outputs{}}
+	for i := range r.waiting {
+		r.waiting[i] = map[*port]any{}
+	}
+	for _, v := range values {
+		if _, err := r.deliver(v.feed, v.value); err != nil {
+			r.releaseAll()
+			return nil, fmt.Errorf("feed %s: %w", v.feed, err)
+		}
+	}
+	return r, nil
+}
+
+func (g *Graph) checkValues(values []Value) error {
+	given := make(map[*port]bool, len(values))
+	for i, v := range values {
+		switch {
+		case !slices.Contains(g.feeds, v.feed):
+			return invalid("value %d is for %s, which is not a feed of this graph", i, v.feed)
+		case given[v.feed]:
+			return invalid("feed %s has two values", v.feed)
+		}
+		given[v.feed] = true
+	}
+	for _, feed := range g.feeds {
+		if !given[feed] {
+			return invalid("feed %s has no value", feed)
+		}
+	}
+	return nil
+}
+
+func (r *run) execute(resolve func(Outputs, error) bool) {
+	var ready []*Call
+	for i := range r.graph.steps {
+		ready = r.takeIfReady(ready, i)
+	}
+	r.start(ready)
+	r.active.Wait()
+
+	if r.err != nil {
+		r.releaseAll()
+		resolve(nil, r.err)
+	} else if !resolve(r.outputs, nil) {
+		r.releaseAll() // Cancel won, so nobody will see the outputs
+	}
+}
+
+// deliver gives value to each input that from is wired to, and returns those inputs.
+func (r *run) deliver(from *port, value any) ([]*port, error) {
+	sinks := r.graph.sinks[from]
+	for _, in := range sinks {
+		shared, err := share(value)
+		if err != nil {
+			return nil, err
+		}
+		r.waiting[in.step][in] = shared
+	}
+	return sinks, nil
+}
+
+// takeIfReady moves a step's inputs to a new call if they have all arrived. It does
+// so once for each step.
+func (r *run) takeIfReady(ready []*Call, index int) []*Call {
+	step, inputs := &r.graph.steps[index], r.waiting[index]
+	if inputs == nil || len(inputs) < len(step.inputs) {
+		return ready
+	}
+	r.waiting[index] = nil
+	return append(ready, &Call{run: r, step: step, inputs: inputs, outputs: map[*port]any{}, open: true})
+}
+
+// publish passes on what a step has set, and returns the calls that this makes ready.
+func (r *run) publish(c *Call) (ready []*Call, err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, out := range c.step.outputs {
+		value, set := c.outputs[out]
+		if !set {
+			return ready, invalid("output %s was not set", out)
+		}
+		sinks, err := r.deliver(out, value)
+		if err != nil {
+			return ready, fmt.Errorf("output %s: %w", out, err)
+		}
+		if len(sinks) == 0 {
+			r.outputs[out.key] = value
+			delete(c.outputs, out)
+		}
+		for _, in := range sinks {
+			ready = r.takeIfReady(ready, in.step)
+		}
+	}
+	return ready, nil
+}
+
+func (r *run) start(calls []*Call) {
+	for _, c := range calls {
+		r.active.Go(func() { r.perform(c) })
+	}
+}
+
+func (r *run) perform(c *Call) {
+	var err error
+	returned := false
+	// Deferred, so that it follows a panic or a runtime.Goexit too.
+	defer func() {
+		if !returned {
+			err = promise.Panicked(recover())
+		}
+		c.close()
+		var ready []*Call
+		if err == nil {
+			ready, err = r.publish(c)
+		}
+		if err != nil {
+			r.fail(c.step, err)
+		}
+		c.releaseAll()
+		r.start(ready)
+	}()
+	if err = r.stopped(); err == nil {
+		err = c.step.fn(r.ctx, c)
+	}
+	returned = true
+}
+
+// stopped looks at the future too, because its Cancel reaches ctx only a moment later.
+func (r *run) stopped() error {
+	if _, err := r.future.Result(); !errors.Is(err, future.ErrPending) {
+		r.cancel()
+	}
+	if r.ctx.Err() != nil {
+		return promise.ContextError(r.ctx)
+	}
+	return nil
+}
+
+func (r *run) fail(step *Step, err error) {
+	r.mu.Lock()
+	if r.err == nil {
+		r.err = fmt.Errorf("step %q: %w", step.id, err)
+	}
+	r.mu.Unlock()
+	r.cancel()
+}
+
+// releaseAll is for when no step is running.
+func (r *run) releaseAll() {
+	r.outputs.Free()
+	for _, inputs := range r.waiting {
+		releaseEach(inputs)
+	}
+}
+
+func releaseEach(values map[*port]any) {
+	for _, value := range values {
+		release(value)
+	}
+}
