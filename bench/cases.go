@@ -1,0 +1,114 @@
+package bench
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/gpuasync/gpuasync/devctx"
+)
+
+// A benchCase is measurements that share a device.
+type benchCase struct {
+	// keys are what Config.Only is matched against. The first names the case.
+	keys    []string
+	measure func(*rig) error
+	options []devctx.Option
+	procs   int // GOMAXPROCS, or 0 to leave it
+}
+
+func (c benchCase) name() string { return c.keys[0] }
+
+func allCases() []benchCase {
+	keyed := func(measure func(*rig) error, keys ...string) benchCase {
+		return benchCase{keys: keys, measure: measure}
+	}
+	wait := func(name string, count int, lengths func() durations) benchCase {
+		return keyed(func(r *rig) error { return r.wait(name, count, lengths) }, name, name+"_cores", name+"_latency")
+	}
+	variant := func(name string, procs int, options ...devctx.Option) benchCase {
+		return benchCase{
+			keys: []string{name}, procs: procs, options: options,
+			measure: func(r *rig) error { return r.variant(name) },
+		}
+	}
+	return []benchCase{
+		// The process never gives back the reactor's slots or the runtime's threads,
+		// so these two come first.
+		keyed((*rig).pendingBytes, "pending_bytes"),
+		keyed((*rig).extraThreads, "extra_threads"),
+		keyed((*rig).idleCores, "idle_cores"),
+		keyed((*rig).runAllocs, "run_allocs"),
+
+		keyed((*rig).awaitLatency, "await_latency"),
+		keyed((*rig).selectLatency, "select_latency"),
+		keyed((*rig).replayLatency, "replay_latency"),
+		wait("wait_1ms", 200, always(time.Millisecond)),
+		wait("wait_10ms", 30, always(10*time.Millisecond)),
+		wait("wait_random", 60, randomDurations),
+		keyed((*rig).ceiling, "ceiling"),
+		keyed((*rig).plain256, "plain_256"),
+		keyed((*rig).fused4096, "fused_4096"),
+		keyed((*rig).fusedSeq, "fused_seq"),
+		keyed((*rig).sliceCopies, "upload_slice", "download_slice"),
+		keyed((*rig).pinnedCopies, "copy_pinned"),
+
+		variant("callback", 0, devctx.WithCompletion(devctx.Callback)),
+		variant("gomaxprocs_1", 1),
+		variant("gomaxprocs_2", 2),
+		keyed((*rig).busyCores, "busy"),
+		keyed((*rig).besideLong, "beside_7", "beside_8"),
+		keyed((*rig).reactorAlone, "reactor"),
+		keyed((*rig).sweep, "sweep"),
+	}
+}
+
+func caseKeys() string {
+	var keys []string
+	for _, c := range allCases() {
+		keys = append(keys, c.keys...)
+	}
+	return strings.Join(keys, ", ")
+}
+
+// A target is a bound that a key's value should keep to.
+type target struct {
+	bound   float64
+	atLeast bool
+}
+
+var targets = map[string]target{
+	"await_latency":       {bound: 1.15},
+	"select_latency":      {bound: 1.35},
+	"plain_256":           {bound: 1, atLeast: true},
+	"fused_4096":          {bound: 2, atLeast: true},
+	"fused_seq":           {bound: 5, atLeast: true},
+	"wait_1ms_cores":      {bound: 0.15},
+	"wait_1ms_latency":    {bound: 1.03},
+	"wait_10ms_cores":     {bound: 0.05},
+	"wait_10ms_latency":   {bound: 1.01},
+	"wait_random_cores":   {bound: 0.15},
+	"wait_random_latency": {bound: 1.03},
+	"upload_slice":        {bound: 2, atLeast: true},
+	"download_slice":      {bound: 1.3, atLeast: true},
+	"copy_pinned":         {bound: 0.95, atLeast: true},
+	"replay_latency":      {bound: 1.05},
+	"run_allocs":          {bound: 0},
+	"pending_bytes":       {bound: 512},
+	"extra_threads":       {bound: 16},
+	"idle_cores":          {bound: 0.001},
+}
+
+func (t target) metBy(value float64) bool {
+	if t.atLeast {
+		return value >= t.bound
+	}
+	return value <= t.bound
+}
+
+func (t target) String() string {
+	if t.atLeast {
+		return fmt.Sprintf("≥ %g", t.bound)
+	}
+	return fmt.Sprintf("≤ %g", t.bound)
+}

@@ -1,0 +1,128 @@
+package bench
+
+import (
+	"context"
+	"fmt"
+	"time"
+)
+
+const (
+	libraryWindow = 300 * time.Millisecond
+	briefWindow   = 100 * time.Millisecond
+	seqLength     = 64
+)
+
+// ceilingThreads are the thread counts whose best rate is the launch ceiling.
+var ceilingThreads = []int{1, 2, 4, 8}
+
+// besideCeiling is alternate with the ceiling's sides added.
+func (r *rig) besideCeiling(rounds int, sides ...side) (own, floods []*series, err error) {
+	n := len(sides)
+	for _, threads := range ceilingThreads {
+		sides = append(sides, r.raw.flood(threads, r.window(briefWindow)))
+	}
+	all, err := r.alternate(rounds, sides...)
+	if err != nil {
+		return nil, nil, err
+	}
+	return all[:n], all[n:], nil
+}
+
+// fastest is nil if the device has no baseline.
+func fastest(rates []*series) (best *series) {
+	for _, s := range rates {
+		if best == nil || s.median() > best.median() {
+			best = s
+		}
+	}
+	return best
+}
+
+func (r *rig) ceiling() error {
+	_, floods, err := r.besideCeiling(r.rounds)
+	for i, s := range floods {
+		r.report.addPair(fmt.Sprintf("ceiling_%d", ceilingThreads[i]), perSecond, nil, s)
+	}
+	return err
+}
+
+// unmarked is n goroutines, each awaiting its own empty kernel.
+func (r *rig) unmarked(n int, window time.Duration) side {
+	return func() ([]float64, error) {
+		return crowd(n, window, func(_ int, run race) error { return run(r.running(r.empty.Launch(oneThread)), nil) })
+	}
+}
+
+func (r *rig) plain256() error { return r.plain("plain_256", r.rounds, r.window(libraryWindow)) }
+
+func (r *rig) plain(key string, rounds int, window time.Duration) error {
+	return r.compare(key, perSecond, rounds, r.unmarked(256, window), r.raw.streamEach(256, window))
+}
+
+func (r *rig) fused4096() error { return r.fused("fused_4096", 4096, 1) }
+
+func (r *rig) fusedSeq() error { return r.fused("fused_seq", 8, seqLength) }
+
+func (r *rig) fused(key string, goroutines, launchesPerOp int) error {
+	load, err := r.newTallyLoad(goroutines, launchesPerOp)
+	if err != nil {
+		return err
+	}
+	cancellable, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	window := r.window(libraryWindow)
+	own, floods, err := r.besideCeiling(r.rounds,
+		load.side(context.Background(), goroutines, window, (*tallier).prebuiltOp),
+		load.side(context.Background(), goroutines, window/2, (*tallier).freshOp),
+		load.side(cancellable, goroutines, window/2, (*tallier).prebuiltOp))
+	if err != nil {
+		return err
+	}
+	if err := load.verify(); err != nil {
+		return err
+	}
+	for i, suffix := range []string{"", "_fresh_ops", "_cancellable"} {
+		r.report.addPair(key+suffix, perSecond, own[i], fastest(floods))
+	}
+	return nil
+}
+
+// sweepGoroutines is the chart's x axis.
+var sweepGoroutines = []int{1, 4, 16, 64, 256, 1024, 4096}
+
+// mostBaselineThreads bounds the sweep's baseline, which needs a thread per goroutine.
+const mostBaselineThreads = 256
+
+func (r *rig) sweep() error {
+	load, err := r.newTallyLoad(sweepGoroutines[len(sweepGoroutines)-1], 1)
+	if err != nil {
+		return err
+	}
+	window := r.window(briefWindow)
+	var sides []side
+	for _, n := range sweepGoroutines {
+		var baseline side
+		if n <= mostBaselineThreads {
+			baseline = r.raw.streamEach(n, window)
+		}
+		sides = append(sides, r.unmarked(n, window), baseline, load.side(context.Background(), n, window, (*tallier).prebuiltOp))
+	}
+	own, floods, err := r.besideCeiling(r.fewRounds(), sides...)
+	if err != nil {
+		return err
+	}
+	if err := load.verify(); err != nil {
+		return err
+	}
+	for i, n := range sweepGoroutines {
+		r.report.addPair(sweepKey("plain", n), perSecond, own[3*i], own[3*i+1])
+	}
+	for i, n := range sweepGoroutines {
+		r.report.addPair(sweepKey("short", n), perSecond, own[3*i+2], fastest(floods))
+	}
+	return nil
+}
+
+func sweepKey(kind string, goroutines int) string {
+	return fmt.Sprintf("sweep_%s_%d", kind, goroutines)
+}
