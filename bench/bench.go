@@ -119,7 +119,7 @@ func (s *session) open() error {
 		Device:  fmt.Sprintf("%s %s", dev, info.Name),
 		Results: map[string]float64{},
 		setting: fmt.Sprintf("%s, %d lanes, %s completion, %s, GOMAXPROCS %d, scale %g",
-			cmp.Or(info.Driver, "no driver"), info.Lanes, info.Completion, runtime.Version(), runtime.GOMAXPROCS(0), s.cfg.Scale),
+			info.Driver, info.Lanes, info.Completion, runtime.Version(), runtime.GOMAXPROCS(0), s.cfg.Scale),
 	}
 	if info.Provider == "cuda" {
 		s.raw, err = openRaw(info.Ordinal)

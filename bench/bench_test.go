@@ -1,0 +1,168 @@
+package bench
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"math"
+	"regexp"
+	"runtime"
+	"strings"
+	"testing"
+
+	"go.uber.org/goleak"
+
+	"github.com/gpuasync/gpuasync/cudaffi"
+	"github.com/gpuasync/gpuasync/devctx"
+	"github.com/gpuasync/gpuasync/internal/standin"
+	"github.com/gpuasync/gpuasync/internal/testdev"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+// BenchmarkCases reports each case's keys as metrics, for benchstat. Only the
+// first run of a process has cold pools for pending_bytes, and no spare threads
+// for extra_threads.
+func BenchmarkCases(b *testing.B) {
+	for _, c := range allCases() {
+		b.Run(c.name(), func(b *testing.B) {
+			cfg := Config{Device: testdev.Name(), Only: regexp.MustCompile("^" + c.name() + "$")}
+			sums := map[string]float64{}
+			for b.Loop() {
+				for key, value := range testdev.Must(Run(b.Context(), cfg))(b).Results {
+					sums[key] += value
+				}
+			}
+			if len(sums) == 0 {
+				b.Skip("does not apply to", cfg.Device)
+			}
+			b.ReportMetric(0, "ns/op") // the length of a case says nothing
+			for key, sum := range sums {
+				b.ReportMetric(sum/float64(b.N), key)
+			}
+		})
+	}
+}
+
+// tiny is a session that does as little as it can in each case.
+func tiny(t *testing.T, device, only string) *session {
+	t.Helper()
+	s := testdev.Must(newSession(t.Context(), Config{Device: device, Only: regexp.MustCompile(only), Scale: 0.002}))(t)
+	s.rounds, s.copyBytes = 1, 1<<20
+	return s
+}
+
+func wantKeys(t *testing.T, r Report, keys ...string) {
+	t.Helper()
+	for _, key := range keys {
+		if value := r.Results[key]; !(value > 0) {
+			t.Errorf("%s is %v", key, value)
+		}
+	}
+}
+
+func TestEveryCase(t *testing.T) {
+	procs := runtime.GOMAXPROCS(0)
+	s := tiny(t, testdev.Name(), "")
+	if err := s.run(); err != nil {
+		t.Fatal(err)
+	}
+	for key := range targets {
+		isRatio := !strings.HasSuffix(key, "_cores") && key != "run_allocs" && key != "pending_bytes" && key != "extra_threads"
+		if _, has := s.report.Results[key]; has != (!isRatio || s.raw != nil) {
+			t.Errorf("on %s, the presence of %s is %v", s.report.Device, key, has)
+		}
+	}
+	wantKeys(t, s.report, "pending_bytes", "total_threads", "await_latency_library_p99_us", "fused_4096_library_per_s",
+		"fused_seq_fresh_ops_library_per_s", "download_slice_library_gb_per_s", "callback_await_latency_library_us",
+		"gomaxprocs_1_plain_256_library_per_s", "busy_wait_1ms_latency_library_us", "beside_8_library_us",
+		"reactor_100000_library_ns", "sweep_short_4096_library_per_s")
+	if n := s.report.Results["pending_futures"]; n < 1000 {
+		t.Errorf("pending_bytes was measured over %v futures", n)
+	}
+	if _, err := json.Marshal(s.report); err != nil {
+		t.Error(err)
+	}
+	if now := runtime.GOMAXPROCS(0); now != procs {
+		t.Errorf("GOMAXPROCS was left at %d, not %d", now, procs)
+	}
+}
+
+func TestBaselinesLeaveNothingInTheDriver(t *testing.T) {
+	driver := standin.Install(t)
+	// What the library keeps for the process is there after any run.
+	if err := tiny(t, "cuda", "run_allocs").run(); err != nil {
+		t.Fatal(err)
+	}
+	live, refs := driver.Live(), driver.ContextRefs(0)
+
+	// The stand-in cannot hold a kernel, which the first two cases need.
+	s := tiny(t, "cuda", "latency|ceiling|plain|fused_seq|slice|pinned|beside")
+	if err := s.run(); err != nil {
+		t.Fatal(err)
+	}
+	wantKeys(t, s.report, "await_latency", "select_latency", "replay_latency", "wait_random_latency", "plain_256",
+		"fused_seq", "upload_slice", "download_slice", "copy_pinned", "beside_8", "ceiling_8_baseline_per_s")
+	if driver.Live() != live || driver.ContextRefs(0) != refs {
+		t.Errorf("%d objects and %d context references, not %d and %d", driver.Live(), driver.ContextRefs(0), live, refs)
+	}
+}
+
+func TestFailuresReachTheCaller(t *testing.T) {
+	for _, c := range []struct {
+		name, only, function string
+		code                 cudaffi.Code
+		want                 error
+	}{
+		{"a lost graph launch", "fused_seq", "cuGraphLaunch", 0, errWrongResult},
+		{"a lost baseline copy", "upload_slice", "cuMemcpyDtoH_v2", 0, errWrongResult},
+		{"a baseline error", "ceiling", "cuLaunchKernel", cudaffi.ErrNotSupported, cudaffi.ErrNotSupported},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			standin.Install(t).Fail(c.function, c.code, 0, standin.Always)
+			s := tiny(t, "cuda", c.only)
+			standin.WantError(t, s.run(), c.want, c.only)
+			if len(s.report.Results) > 0 {
+				t.Errorf("a failed case reported %v", s.report.Results)
+			}
+		})
+	}
+}
+
+func TestTotalsCatchOneLaunch(t *testing.T) {
+	for name, spoil := range map[string]func(*tallier) error{
+		"lost":     func(t *tallier) error { t.want += t.launch().adds; return nil },
+		"repeated": func(t *tallier) error { return t.load.run(t.launch().op) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := testdev.Must(newRig(tiny(t, "", ""), testdev.Open(t, testdev.Name())))(t)
+			load := testdev.Must(r.newTallyLoad(3, seqLength))(t)
+			testdev.Must(load.side(t.Context(), 3, 0, (*tallier).prebuiltOp)())(t)
+			if err := errors.Join(load.verify(), spoil(load.talliers[2])); err != nil {
+				t.Fatal(err)
+			}
+			standin.WantError(t, load.verify(), errWrongResult, "goroutine 2")
+		})
+	}
+}
+
+func TestRunRefuses(t *testing.T) {
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	for name, c := range map[string]struct {
+		ctx  context.Context
+		cfg  Config
+		want error
+	}{
+		"nil context":    {nil, Config{}, devctx.ErrInvalid},
+		"ended context":  {ended, Config{Device: "cpu"}, context.Canceled},
+		"negative scale": {t.Context(), Config{Scale: -1}, devctx.ErrInvalid},
+		"NaN scale":      {t.Context(), Config{Scale: math.NaN()}, devctx.ErrInvalid},
+		"no case":        {t.Context(), Config{Only: regexp.MustCompile("frob")}, devctx.ErrInvalid},
+		"no device":      {t.Context(), Config{Device: "cpu:9"}, devctx.ErrUnavailable},
+	} {
+		if _, err := Run(c.ctx, c.cfg); !errors.Is(err, c.want) {
+			t.Errorf("%s: %v, want %v", name, err, c.want)
+		}
+	}
+}
