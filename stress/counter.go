@@ -1,0 +1,76 @@
+package stress
+
+import (
+	"sync/atomic"
+	"time"
+
+	"github.com/gpuasync/gpuasync/graph"
+	"github.com/gpuasync/gpuasync/ops"
+)
+
+const (
+	counterLen = 300
+	// counterStep is added in two launches, so half an op leaves an odd number.
+	counterStep = 2
+)
+
+// A counter is a buffer that all of a rig's workers add to, by a slow read and
+// write. Two adds that overlap lose one, and a read that overlaps one sees it in part.
+type counter struct {
+	buf   *ops.Buffer[uint32]
+	add   ops.Op[ops.Void]
+	graph *graph.Graph // of add
+	// most is raised before an add is submitted, and least once it is sure to run.
+	least, most atomic.Int64
+}
+
+func newCounter(g *rig) (*counter, error) {
+	buf, err := ops.Alloc[uint32](g.dev, counterLen)
+	if err != nil {
+		return nil, err
+	}
+	c, grid, one := &counter{buf: buf}, gridFor(counterLen), uint32(1)
+	c.add = ops.Seq(
+		g.slowAffine.Short().Launch(grid, buf, one, one, int32(counterLen), uint64(5*time.Microsecond)),
+		g.affine.Short().Launch(grid, buf, one, one, int32(counterLen)))
+	c.graph, err = graph.Capture(g.dev, c.add)
+	return c, err
+}
+
+// check takes what least was before the read was submitted.
+func (c *counter) check(got []uint32, least int64) error {
+	if len(got) == 0 {
+		return checkData(got, counterLen)
+	}
+	adds, most := int64(got[0]/counterStep), c.most.Load()
+	if adds < least || adds > most {
+		return violation("wrong data: a shared buffer shows %d adds, want %d to %d", adds, least, most)
+	}
+	return checkData(got, counterLen, ramp{base: uint32(adds) * counterStep})
+}
+
+func (w *worker) addToShared() error {
+	s := w.anyStyle()
+	c := w.counters.of(s)
+	op := c.add
+	if w.rng.IntN(4) == 0 {
+		op = c.graph.Replay()
+	}
+	c.most.Add(1)
+	return issue(w, s, job[ops.Void]{op: op, placed: func(runs fate) {
+		switch runs {
+		case never:
+			c.most.Add(-1)
+		case surely:
+			c.least.Add(1)
+		}
+	}})
+}
+
+func (w *worker) readShared() error {
+	c := oneOf(w.rng, w.counters[:]...)
+	least := c.least.Load()
+	return issue(w, w.anyStyle(), job[[]uint32]{
+		op: c.buf.Download(), resolved: onSuccess(func(got []uint32) error { return c.check(got, least) }),
+	})
+}

@@ -1,0 +1,150 @@
+package stress
+
+import (
+	"cmp"
+	"fmt"
+	"math/rand/v2"
+	"runtime"
+	"time"
+
+	"github.com/gpuasync/gpuasync/devctx"
+)
+
+// A kind is the character of a round.
+type kind string
+
+const (
+	// mixed has a few goroutines do everything.
+	mixed kind = "mixed"
+	// lone has one goroutine await one op at a time, so that no later op can make
+	// up for a lost wake-up.
+	lone kind = "lone"
+	// flood has many goroutines contend for the lanes with tiny launches.
+	flood kind = "flood"
+)
+
+// A shape is what the cycle fixes of a round. The seed picks the rest.
+type shape struct {
+	kind       kind
+	completion devctx.Completion
+	units      int // of time
+	// closes says that the round ends with Close under load.
+	closes bool
+	// resident says that it runs on the device that stays open.
+	resident bool
+	// wide adds a second device, and the actions whose ops cannot be counted exactly.
+	wide bool
+}
+
+var cycle = []shape{
+	{kind: mixed, completion: devctx.Flag, units: 3},
+	{kind: lone, completion: devctx.Callback, units: 1},
+	{kind: mixed, completion: devctx.Callback, units: 2, wide: true},
+	{kind: mixed, completion: devctx.Flag, units: 1, wide: true, closes: true},
+	{kind: flood, completion: devctx.Callback, units: 1},
+	{kind: mixed, completion: devctx.Flag, units: 2, wide: true},
+	{kind: lone, completion: devctx.Flag, units: 1},
+	{kind: mixed, completion: devctx.Callback, units: 1, closes: true},
+	{kind: flood, completion: devctx.Flag, units: 1, closes: true},
+	{kind: flood, units: 3, resident: true},
+}
+
+const (
+	// A short run shrinks the unit so that it still goes through the cycle.
+	longestUnit = 100 * time.Millisecond
+	unitsPerRun = 20
+	// chasingUnits is the resident flood's length while the run is short of ops.
+	chasingUnits = 30
+)
+
+// A plan is all that is decided of a round before it starts.
+type plan struct {
+	shape
+	index   int
+	seed    uint64
+	length  time.Duration
+	workers int
+	devices []settings
+	actions menu[action]
+	habits  habits
+	// lulls makes all workers wait for one another now and then, so that a stuck
+	// one is not freed by the others' ops.
+	lulls bool
+}
+
+func (p plan) String() string {
+	return fmt.Sprintf("round %d: %s, %d workers, lulls %t, closed under load %t, devices %v",
+		p.index, p.kind, p.workers, p.lulls, p.closes, p.devices)
+}
+
+func planRound(cfg Config, index int, needsOps bool) plan {
+	rng := rand.New(rand.NewPCG(cfg.Seed, uint64(index)))
+	p := plan{shape: cycle[index%len(cycle)], index: index, seed: rng.Uint64()}
+	if p.resident && needsOps {
+		p.units = chasingUnits
+	}
+	unit := min(cfg.Duration/unitsPerRun, longestUnit)
+	if needsOps {
+		unit = cmp.Or(unit, longestUnit)
+	}
+	p.length = time.Duration(p.units) * unit
+
+	p.devices = []settings{randomSettings(rng, p.completion)}
+	if p.wide {
+		p.devices = append(p.devices, randomSettings(rng, oneOf(rng, devctx.Flag, devctx.Callback)))
+	}
+	if p.resident {
+		p.devices = []settings{{}}
+	}
+	switch p.kind {
+	case mixed:
+		p.workers, p.lulls = oneOf(rng, 2, 4, 8, 16, 32), rng.IntN(3) == 0
+		p.actions, p.habits = mixedActions(rng, p.wide), everyHabit
+	case lone:
+		p.workers, p.actions, p.habits = 1, loneActions, patientHabits
+	case flood:
+		p.workers, p.actions, p.habits = min(64*runtime.GOMAXPROCS(0), 1024), floodActions, hastyHabits
+	}
+	return p
+}
+
+// settings are a device's options. The zero value stands for the defaults.
+type settings struct {
+	completion   devctx.Completion
+	spin         time.Duration
+	policy       devctx.Policy
+	lanes, depth int
+	observed     bool
+}
+
+// stagingBytes is the least allowed, so that copies wait for it and can exceed it.
+const stagingBytes = 8 << 20
+
+func randomSettings(rng *rand.Rand, completion devctx.Completion) settings {
+	return settings{
+		completion: completion,
+		spin:       oneOf[time.Duration](rng, 0, 0, 2, 20, 20, 200) * time.Microsecond,
+		policy:     oneOf(rng, devctx.LeastLoaded, devctx.LeastLoaded, devctx.RoundRobin, devctx.RoundRobin, devctx.Single),
+		lanes:      oneOf(rng, 2, 3, 8),
+		depth:      oneOf(rng, 1, 4, 16, 64, 512, 768),
+		observed:   rng.IntN(3) == 0,
+	}
+}
+
+func (s settings) options() []devctx.Option {
+	if s == (settings{}) {
+		return nil
+	}
+	return []devctx.Option{
+		devctx.WithCompletion(s.completion), devctx.WithSpinBudget(s.spin), devctx.WithPolicy(s.policy),
+		devctx.WithLanes(s.lanes), devctx.WithQueueDepth(s.depth), devctx.WithStagingBytes(stagingBytes),
+	}
+}
+
+func (s settings) String() string {
+	if s == (settings{}) {
+		return "(defaults)"
+	}
+	return fmt.Sprintf("(%s, spin %s, policy %d, %d lanes, depth %d, observed %t)",
+		s.completion, s.spin, s.policy, s.lanes, s.depth, s.observed)
+}

@@ -1,0 +1,131 @@
+package stress
+
+import (
+	"context"
+	"math/rand/v2"
+	"time"
+)
+
+// A style is how one op is submitted and what is done with its future.
+type style struct {
+	entry  entry
+	scope  scope
+	sequel sequel
+}
+
+type entry uint8
+
+const (
+	byRun entry = iota
+	bySubmit
+	byTrySubmit
+)
+
+// A scope is the ctx that an op is submitted with.
+type scope uint8
+
+const (
+	endless   scope = iota // cannot end
+	lasting                // can end, but does not
+	revoked                // is cancelled once Submit has returned
+	stillborn              // has already ended
+	timed                  // has a deadline
+	raced                  // is cancelled by another goroutine, at any time
+)
+
+type sequel uint8
+
+const (
+	awaits sequel = iota
+	selects
+	awaitsImpatiently
+	awaitsInCompany
+	awaitsDerived
+	awaitsLater
+	abandons
+	cancels
+	cancelsSoon
+	cancelsLater
+	cancelsInCompany
+	cancelsDerived
+)
+
+var (
+	plainly = style{entry: byRun}
+	// inPassing is sure to put an op on its lane, and does not wait for it.
+	inPassing = style{entry: bySubmit, sequel: awaitsLater}
+)
+
+// byCertainty is a pair of things: one for the ops whose fate is sure to be known,
+// so that it can be checked exactly, and one for the rest.
+type byCertainty[T any] [2]T
+
+func (pair *byCertainty[T]) of(s style) T {
+	if s.scope == timed || s.scope == raced {
+		return pair[1]
+	}
+	return pair[0]
+}
+
+// habits are a round's odds of each style.
+type habits struct {
+	entries menu[entry]
+	scopes  menu[scope]
+	sequels menu[sequel]
+}
+
+var (
+	everyHabit = habits{
+		menu[entry]{{5, byRun}, {13, bySubmit}, {2, byTrySubmit}},
+		menu[scope]{{24, endless}, {6, lasting}, {3, revoked}, {1, stillborn}, {4, timed}, {4, raced}},
+		menu[sequel]{
+			{2, awaits}, {2, selects}, {1, awaitsImpatiently}, {1, awaitsInCompany}, {1, awaitsDerived},
+			{10, awaitsLater}, {3, abandons},
+			{5, cancels}, {2, cancelsSoon}, {1, cancelsLater}, {1, cancelsInCompany}, {1, cancelsDerived},
+		},
+	}
+	patientHabits = habits{
+		menu[entry]{{1, byRun}, {2, bySubmit}},
+		menu[scope]{{3, endless}, {1, lasting}},
+		menu[sequel]{{3, awaits}, {3, selects}, {1, cancels}},
+	}
+	hastyHabits = habits{
+		menu[entry]{{60, byRun}, {39, bySubmit}, {1, byTrySubmit}},
+		menu[scope]{{480, endless}, {10, lasting}, {5, revoked}, {1, stillborn}, {2, timed}, {2, raced}},
+		menu[sequel]{{4, awaits}, {1, selects}, {2, awaitsLater}, {3, abandons}, {10, cancels}},
+	}
+)
+
+func (h *habits) pick(rng *rand.Rand) style {
+	return style{h.entries.pick(rng), h.scopes.pick(rng), h.sequels.pick(rng)}
+}
+
+func (w *worker) anyStyle() style { return w.round.habits.pick(w.rng) }
+
+const (
+	longestDeadline = 4 * time.Millisecond
+	longestDawdle   = 200 * time.Microsecond
+)
+
+// context returns a nil cancel for a scope that does not end.
+func (w *worker) context(s scope) (context.Context, context.CancelFunc) {
+	switch s {
+	case endless:
+		return context.Background(), nil
+	case lasting:
+		return w.live, nil
+	case timed:
+		return context.WithTimeout(w.live, moment(w.rng, longestDeadline))
+	}
+	ctx, cancel := context.WithCancel(w.live)
+	switch s {
+	case stillborn:
+		cancel()
+	case raced:
+		go func(after time.Duration) {
+			dawdle(after)
+			cancel()
+		}(moment(w.rng, longestDawdle))
+	}
+	return ctx, cancel
+}
