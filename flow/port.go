@@ -98,7 +98,7 @@ func (o Output[T]) From(outputs Outputs) (T, error) {
 	case !found:
 		return value, invalid("%s is not among the outputs; only unconsumed ones are returned", o.port)
 	case !ok && held != nil:
-		return value, invalid("output %s is a %T, not a %s", o.port, held, reflect.TypeFor[T]())
+		return value, invalid("output %s has type %T, not %s", o.port, held, reflect.TypeFor[T]())
 	}
 	return value, nil
 }
