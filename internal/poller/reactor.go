@@ -79,8 +79,11 @@ const (
 func (r *Reactor) run(stopped chan<- struct{}) {
 	defer close(stopped)
 	var budget, finishedAt, spinUntil, yieldedAt int64
+	// undisturbed: nothing has happened since the last yield but naps and scans.
+	undisturbed := false
 	for {
 		if r.clearPoke() {
+			undisturbed = false
 			r.adopt()
 			if len(r.busy) > 0 {
 				budget = r.spinBudget()
@@ -99,18 +102,31 @@ func (r *Reactor) run(stopped chan<- struct{}) {
 			if now-finishedAt < streakGap*budget {
 				spinUntil = now + budget
 			}
-			finishedAt, yieldedAt = now, now
+			finishedAt, yieldedAt, undisturbed = now, now, false
 			// The goroutines just woken are in this processor's queue.
 			runtime.Gosched()
 			continue
 		}
 		nap := r.shortestNap(now)
-		if nap > 0 && now >= spinUntil {
-			r.sleep(nap)
+		alone := r.spinnerLimit.Load() == 0
+		switch {
+		case nap == 0 || now < spinUntil:
+			if now-yieldedAt > yieldEvery || alone {
+				yieldedAt = now
+				runtime.Gosched()
+			}
+		case r.rest() == parked:
+			r.park()
 			yieldedAt = Now()
-		} else if now-yieldedAt > yieldEvery || r.spinnerLimit.Load() == 0 {
-			yieldedAt = now
-			runtime.Gosched()
+		default:
+			// A napping thread keeps its processor, and its run queue with it. But
+			// a yield wakes another thread, which costs more than the nap.
+			if !undisturbed || alone {
+				runtime.Gosched()
+				r.countProcs()
+			}
+			r.napUntil(now + nap)
+			yieldedAt, undisturbed = Now(), true
 		}
 	}
 }
@@ -132,19 +148,16 @@ func (r *Reactor) shortestNap(now int64) int64 {
 	return nap
 }
 
-func (r *Reactor) sleep(nap int64) {
+func (r *Reactor) park() {
 	r.countProcs()
-	if r.rest() == parked {
-		if r.trySleep(parked) {
-			r.parks.Add(1)
-			<-r.unpark
-		}
-		return
+	if r.trySleep(parked) {
+		r.parks.Add(1)
+		<-r.unpark
 	}
-	// A napping thread keeps its processor for a while, and its run queue with it.
-	due := Now() + nap
-	runtime.Gosched()
-	if nap = due - Now(); nap > 0 && r.trySleep(napping) {
+}
+
+func (r *Reactor) napUntil(due int64) {
+	if nap := due - Now(); nap > 0 && r.trySleep(napping) {
 		r.naps.Add(1)
 		r.sleeper.nap(&r.phase, nap)
 		r.endNap()
