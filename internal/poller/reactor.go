@@ -78,7 +78,8 @@ const (
 
 func (r *Reactor) run(stopped chan<- struct{}) {
 	defer close(stopped)
-	var budget, finishedAt, spinUntil, yieldedAt int64
+	var budget, finishedAt, yieldedAt int64
+	spinUntil := Now() // not 0: on a fake clock, Now is negative
 	// undisturbed: nothing has happened since the last yield but naps and scans.
 	undisturbed := false
 	for {
