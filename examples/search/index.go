@@ -1,0 +1,140 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"sync"
+
+	"github.com/gpuasync/gpuasync/devctx"
+	"github.com/gpuasync/gpuasync/ops"
+)
+
+const maxK = 32
+
+// An index searches a matrix that stays on the device. It is safe for concurrent use.
+type index struct {
+	dev                *devctx.Device
+	dim                int
+	module             *ops.Module
+	distances, nearest *ops.Kernel
+	workspaces         *workspaces
+
+	mu      sync.Mutex
+	matrix  *ops.Buffer[float32] // mu; never written once it is here
+	version int                  // mu
+}
+
+// An answer is the nearest rows, nearest first, in one version of the matrix.
+type answer struct {
+	Version    int         `json:"version"`
+	Neighbours []neighbour `json:"neighbours"`
+}
+
+// newIndex starts with values as version 1.
+func newIndex(ctx context.Context, dev *devctx.Device, dim int, values []float32) (_ *index, err error) {
+	x := &index{dev: dev, dim: dim, workspaces: newWorkspaces(dev, dim)}
+	if x.module, err = ops.Load(ctx, dev, kernels); err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			x.close()
+		}
+	}()
+	if x.distances, err = x.module.Kernel("distances"); err != nil {
+		return nil, err
+	}
+	if x.nearest, err = x.module.Kernel("nearest"); err != nil {
+		return nil, err
+	}
+	if _, err = x.swap(ctx, values); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// swap replaces the matrix. Searches under way finish on the old one, which is
+// freed after the last of them. If swap fails, the old one stays.
+func (x *index) swap(ctx context.Context, values []float32) (version int, err error) {
+	if len(values) == 0 || len(values)%x.dim != 0 || len(values)/x.dim > rowLimit {
+		return 0, fmt.Errorf("%w: %d values are not 1 to %d rows of %d", errBadInput, len(values), rowLimit, x.dim)
+	}
+	if err := checkValues(values); err != nil {
+		return 0, err
+	}
+	next, err := ops.AllocUnzeroed[float32](x.dev, len(values))
+	if err != nil {
+		return 0, err
+	}
+	if _, err := next.Upload(values).Named("swap").Run(ctx, x.dev); err != nil {
+		next.Free()
+		return 0, err
+	}
+
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.matrix.Free()
+	x.matrix = next
+	x.version++
+	return x.version, nil
+}
+
+// current returns a handle of the caller's own, which a swap leaves valid. Being
+// read-only, it lets searches overlap on the device.
+func (x *index) current() (matrix *ops.View[float32], version int, err error) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	matrix, err = x.matrix.ReadOnly()
+	return matrix, x.version, err
+}
+
+// search finds the k nearest rows, or all if there are fewer. It fails with
+// devctx.ErrBusy rather than queue, and returns as soon as ctx ends.
+func (x *index) search(ctx context.Context, query []float32, k int) (answer, error) {
+	if err := x.checkQuery(query, k); err != nil {
+		return answer{}, err
+	}
+	matrix, version, err := x.current()
+	if err != nil {
+		return answer{}, err
+	}
+	defer matrix.Free()
+	rows := matrix.Len() / x.dim
+	k = min(k, rows)
+	w, err := x.workspaces.take(rows)
+	if err != nil {
+		return answer{}, err
+	}
+	defer x.workspaces.give(w)
+
+	job := ops.Then(
+		ops.Seq(
+			w.query.Upload(query),
+			x.distances.Launch(warpPerRow(rows), matrix, ops.In(w.query), ops.Out(w.distances), int32(rows), int32(x.dim)),
+			x.nearest.Launch(oneBlock, ops.In(w.distances), ops.Out(w.nearest), int32(rows), int32(k))),
+		w.nearest.Download())
+	found, err := job.Named("search").TrySubmit(ctx, x.dev).Await(ctx)
+	if err != nil {
+		return answer{}, err
+	}
+	return answer{version, found[:k]}, nil
+}
+
+func (x *index) checkQuery(query []float32, k int) error {
+	switch {
+	case len(query) != x.dim:
+		return fmt.Errorf("%w: the vector has %d values, want %d", errBadInput, len(query), x.dim)
+	case k < 1 || k > maxK:
+		return fmt.Errorf("%w: k is %d, want 1 to %d", errBadInput, k, maxK)
+	}
+	return checkValues(query)
+}
+
+// close follows the last search and swap.
+func (x *index) close() {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.matrix.Free()
+	x.workspaces.drop()
+	x.module.Close()
+}
