@@ -47,6 +47,7 @@ var (
 	}
 	wideActions = menu[action]{
 		{60, action{"copy-across", (*worker).copyAcross}},
+		{60, action{"flow", (*worker).runFlow}},
 		{10, action{"foreign", (*worker).useForeign}},
 	}
 )

@@ -20,19 +20,24 @@ type rig struct {
 
 	delay, tally, tally2, affine, slowAffine, mix *ops.Kernel
 
+	diamond diamond
+
 	stream   *devctx.Stream
 	counters byCertainty[*counter]
 
 	ledger   ledger
-	events   atomic.Uint64
+	events   *atomic.Uint64
 	recorded devctx.Stats // what the run's totals already hold
 }
 
 func openRig(device string, s settings) (_ *rig, err error) {
-	g := &rig{settings: s}
+	// The observer must not reach the rig: a handle that its own device can reach
+	// is never collected.
+	events := new(atomic.Uint64)
+	g := &rig{settings: s, events: events}
 	options := s.options()
 	if s.observed {
-		options = append(options, devctx.WithObserver(func(devctx.Event) { g.events.Add(1) }))
+		options = append(options, devctx.WithObserver(func(devctx.Event) { events.Add(1) }))
 	}
 	if g.dev, err = devctx.Open(device, options...); err != nil {
 		return nil, err
@@ -57,8 +62,11 @@ func (g *rig) load() error {
 		}
 	}
 	if g.dev.Supports(devctx.RawStream) {
-		g.cuda, err = findCUDACalls()
+		if g.cuda, err = findCUDACalls(); err != nil {
+			return err
+		}
 	}
+	g.diamond, err = newDiamond(g)
 	return err
 }
 
