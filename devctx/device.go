@@ -25,7 +25,7 @@ type Target interface{ isTarget() }
 type Device engine.Device
 
 func (d *Device) isTarget()            {}
-func (d *Device) core() *engine.Device { return (*engine.Device)(d) }
+func (d *Device) core() *engine.Device { return (*engine.Device)(d).OrFailed() }
 
 // String is the name that opens the device, such as "cuda:0".
 func (d *Device) String() string { return d.core().String() }

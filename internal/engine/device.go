@@ -94,8 +94,26 @@ func Open(provider driver.Provider, ordinal int, cfg Config) (*Device, error) {
 	return d, nil
 }
 
+var errNoDevice = fmt.Errorf("%w: no device; get one from devctx.Open", driver.ErrInvalid)
+
+// OrFailed returns d or, for a nil or zero Device, an empty one that has failed.
+func (d *Device) OrFailed() *Device {
+	if d != nil && d.drv != nil {
+		return d
+	}
+	d = &Device{staging: staging.New(staging.MinBytes, nil)}
+	d.stop, d.stopWith = context.WithCancelCause(context.Background())
+	d.failWork(errNoDevice)
+	return d
+}
+
 // String is the name that opens the device.
-func (d *Device) String() string { return fmt.Sprintf("%s:%d", d.info.Provider, d.info.Ordinal) }
+func (d *Device) String() string {
+	if d.drv == nil {
+		return "no device"
+	}
+	return fmt.Sprintf("%s:%d", d.info.Provider, d.info.Ordinal)
+}
 
 // Info describes the device.
 func (d *Device) Info() driver.Info { return d.info }
@@ -147,7 +165,7 @@ func (d *Device) Require(f driver.Feature, what string) error {
 // begin counts an activity that Close waits for; d.active.leave ends it.
 func (d *Device) begin() error {
 	if d == nil || d.drv == nil {
-		return fmt.Errorf("%w: no device; get one from devctx.Open", driver.ErrInvalid)
+		return errNoDevice
 	}
 	d.active.enter()
 	if err := d.Err(); err != nil {
