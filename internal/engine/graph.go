@@ -25,7 +25,8 @@ type graphBody struct {
 	// cache is the graph's own, so that no two graphs share a library's workspace.
 	cache                cache
 	uploaded, downloaded int
-	estimate             poller.Estimate
+	// estimate is apart, as futures and lanes keep it and must not keep the plan's handles.
+	estimate *poller.Estimate
 }
 
 // Capture makes a graph of p, which also keeps pool alive if there is one.
@@ -45,7 +46,7 @@ func (d *Device) capture(p *Plan, pool *Pool) (*Graph, error) {
 	if err := firstError(d.Require(driver.Graphs, "graphs"), p.check(d)); err != nil {
 		return nil, err
 	}
-	body := &graphBody{plan: p}
+	body := &graphBody{plan: p, estimate: new(poller.Estimate)}
 	for _, s := range p.steps {
 		if s.uncapturable != "" {
 			return nil, fmt.Errorf("%s %w: %s", s.name, driver.ErrNotCapturable, s.uncapturable)
@@ -164,7 +165,7 @@ func (g *Graph) Replay(settings []Setting) Op[Void] {
 		return Refused[Void](g.name, err)
 	}
 	s := step{
-		name: g.name, commands: b.plan.cost, estimate: &b.estimate,
+		name: g.name, commands: b.plan.cost, estimate: b.estimate,
 		uses:    append(make([]use, 0, 1+len(b.plan.uses)), g.handle.use(false)),
 		enqueue: func(x *Exec, _ output) error { return b.replay(x, nodes) },
 	}
