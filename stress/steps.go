@@ -28,7 +28,7 @@ func (w *worker) allocVectors() (err error) {
 	return err
 }
 
-func (v *vectors) free() {
+func (v *vectors) freeVectors() {
 	for _, b := range v.bufs {
 		b.Free()
 	}

@@ -109,7 +109,7 @@ func (w *worker) tearDown() error {
 			t.buf.Free()
 		}
 	}
-	w.vectors.free()
+	w.freeVectors()
 	return w.leaveLane()
 }
 

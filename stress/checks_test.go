@@ -1,0 +1,124 @@
+package stress
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/gpuasync/gpuasync/future"
+	"github.com/gpuasync/gpuasync/ops"
+)
+
+// A round of one worker doing one misdeed shows that each check can fail.
+func TestChecksCanFail(t *testing.T) {
+	var kept *ops.Buffer[uint32]
+	for name, c := range map[string]struct {
+		misdeed func(*worker) error
+		says    string
+	}{
+		"write that the model lacks": {func(w *worker) error {
+			return issue(w, plainly, job[ops.Void]{op: w.bufs[1].Fill(7)})
+		}, "wrong data: element 0"},
+		"lost add to a tally": {func(w *worker) error {
+			w.tallies[0].count(surely)
+			return nil
+		}, "a tally is"},
+		"lost add to a shared buffer": {func(w *worker) error {
+			w.counters[0].least.Add(1)
+			return nil
+		}, "a shared buffer shows 0 adds"},
+		"late write to a slice": {func(w *worker) error {
+			slice := make([]uint32, 4)
+			defer clear(slice[3:])
+			return w.guard(slice)
+		}, "element 3 of a slice was written"},
+		"error without cause": {func(w *worker) error {
+			return issue(w, plainly, job[ops.Void]{op: w.bufs[0].Upload(nil)})
+		}, "failed without cause"},
+		"refusal that does not come": {func(w *worker) error {
+			return w.refuse(ops.Seq(), ops.ErrFreed)
+		}, "should not have"},
+		"op that nobody saw resolve": {func(w *worker) error {
+			_, err := ops.Seq().Run(context.Background(), w.dev)
+			return err
+		}, "ops completed, and their submitters"},
+		"leaked buffer": {func(w *worker) (err error) {
+			kept, err = ops.Alloc[uint32](w.dev, 3)
+			return err
+		}, "device bytes: 12, want 0"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRun(Config{Device: "cpu", Stall: 20 * time.Millisecond})
+			p := planRound(r.cfg, 0, false)
+			done := false
+			p.workers, p.actions = 1, menu[action]{{1, action{name, func(w *worker) error {
+				if done {
+					return nil
+				}
+				done = true
+				return c.misdeed(w)
+			}}}}
+			r.play(t.Context(), p)
+			if !errors.Is(r.failure, ErrViolation) || !strings.Contains(r.failure.Error(), c.says) {
+				t.Errorf("got %v, want a violation that says %q", r.failure, c.says)
+			}
+		})
+	}
+	kept.Free()
+}
+
+func TestStallReport(t *testing.T) {
+	var log bytes.Buffer
+	r := newRun(Config{Seed: 42, Stall: 20 * time.Millisecond, Log: &log})
+	stuck, release := future.New[int]()
+	defer release(0, nil)
+	_, err := r.supervise(func() error {
+		_, err := stuck.Await(context.Background())
+		return err
+	})
+	if !errors.Is(err, ErrViolation) {
+		t.Errorf("got %v, want a violation", err)
+	}
+	wantReport(t, log.String(), "VIOLATION", "seed 42", "stall", "SlotsInUse:", "stress.TestStallReport")
+}
+
+func TestProcessCheckCanFail(t *testing.T) {
+	start := readBaseline()
+	stop := make(chan struct{})
+	go func() { <-stop }()
+	err := start.checkProcess()
+	close(stop)
+	if err == nil || !strings.Contains(err.Error(), "TestProcessCheckCanFail") {
+		t.Errorf("with a goroutine left: got %v", err)
+	}
+
+	start = readBaseline()
+	start.heap -= 2 * heapSlack
+	if err := start.checkProcess(); err == nil || !strings.Contains(err.Error(), "heap has grown") {
+		t.Errorf("with a larger heap: got %v", err)
+	}
+}
+
+func TestModelAllowsWholeOpsOnly(t *testing.T) {
+	const n = 4
+	before, after := ramp{}, ramp{5, 3}
+	for runs, allowed := range [fates][2]bool{never: {true, false}, perhaps: {true, true}, surely: {false, true}} {
+		for i, first := range []ramp{before, after} {
+			for j, second := range []ramp{before, after} {
+				ws := worlds{{}}
+				ws.apply(fate(runs), func(m *world) { m[0], m[1] = after, after })
+				ok := ws.observe(0, n, first.make(n)) == nil && ws.observe(1, n, second.make(n)) == nil
+				if want := i == j && allowed[i]; ok != want {
+					t.Errorf("fate %d, buffers %v and %v: allowed is %t, want %t", runs, first, second, ok, want)
+				}
+			}
+		}
+	}
+	torn := append(before.make(n/2), after.make(n)[n/2:]...)
+	if checkData(torn, n, before, after) == nil {
+		t.Error("a buffer written in part was allowed")
+	}
+}
