@@ -167,6 +167,10 @@ func (d *Device) begin() error {
 	if d == nil || d.drv == nil {
 		return errNoDevice
 	}
+	// Refused callers stay out of the gate, or enough of them would starve Close.
+	if err := d.Err(); err != nil {
+		return err
+	}
 	d.active.enter()
 	if err := d.Err(); err != nil {
 		d.active.leave()
