@@ -37,6 +37,8 @@ type Device struct {
 	stopWith context.CancelCauseFunc
 	// failure is set once work in flight will not be seen to end.
 	failure atomic.Pointer[error]
+	// oversize counts the ops larger than staging that are not all enqueued.
+	oversize atomic.Int32
 
 	own      []*Lane // the lanes that the policy picks from
 	lanes    laneSet

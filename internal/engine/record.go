@@ -37,8 +37,8 @@ type record struct {
 	state *opState // kept across reuse; nil until an op needs one
 	wake  chan message
 
-	prev, next *record // lane.mu
-	ticket     poller.Ticket
+	turn   uint64 // in the lane's queue
+	ticket poller.Ticket
 	// detach stops the ctx from cancelling the future, unless it already has.
 	detach      func() bool
 	err         error
@@ -53,7 +53,6 @@ type record struct {
 	// placed says that the op has its place in the order, or never will.
 	placed     atomic.Bool
 	mode       mode
-	queued     bool // lane.mu
 	hasPrelude bool
 	fused      bool
 }
@@ -107,9 +106,9 @@ func (r *record) await(ctx context.Context, leads bool) message {
 
 // lead reports whether the submitter has nothing more to wait for.
 func (r *record) lead() bool {
-	if r.plan.window > 0 {
-		// An op larger than staging waits for the device as it goes, so it goes
-		// on a goroutine that its submitter can walk away from.
+	if r.plan.window > 0 || (!r.plan.solo && r.dev.oversize.Load() > 0) {
+		// An op larger than staging waits for the device as it goes, as does any op
+		// ordered after it. So they go on a goroutine that the submitter can leave.
 		r.needWake()
 		r.holders.Add(1)
 		go func() {
