@@ -136,7 +136,10 @@ func (x *Exec) openWindow(w int) error {
 	x.window = w
 	p, s := x.rec.plan, x.rec.state
 	endOfFirst := x.rec.entry.Seq - uint64(p.innerSignals)
-	if err := x.lane.signal(endOfFirst + uint64(w-1)); err != nil || w < 2 {
+	if err := x.lane.signal(endOfFirst + uint64(w-1)); err != nil {
+		return err
+	}
+	if err := x.keepSkipping(); err != nil || w < 2 {
 		return err
 	}
 	if err := x.lane.awaitSignal(endOfFirst + uint64(w-2)); err != nil {
@@ -146,6 +149,23 @@ func (x *Exec) openWindow(w int) error {
 	defer s.hostMu.Unlock()
 	if !s.forgotten {
 		s.copyOut(p, (w-1)*p.window)
+	}
+	return nil
+}
+
+// keepSkipping follows a signal inside an op, which ends the skipping that a
+// failed session on the host began.
+func (x *Exec) keepSkipping() error {
+	host, ok := x.queue.(driver.HostRunner)
+	if !ok {
+		return nil
+	}
+	for _, out := range x.rec.state.outputs {
+		if session, ok := out.(*Session); ok {
+			if err := host.RunHost(func() bool { _, err := session.value(); return err == nil }); err != nil {
+				return err
+			}
+		}
 	}
 	return nil
 }
