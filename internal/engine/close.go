@@ -138,9 +138,14 @@ func (d *Device) freeEverything() error {
 // cannot be made current.
 func (d *Device) release(calls func() error) error {
 	previous, err := d.enter()
-	if err == nil {
-		defer d.leave(previous)
+	if err != nil {
+		// Nobody will give this back later, so the device gets a second chance.
+		var again error
+		if previous, again = d.enter(); again != nil {
+			return errors.Join(err, d.checked(calls()))
+		}
 	}
+	defer d.leave(previous)
 	return errors.Join(err, d.checked(calls()))
 }
 
