@@ -37,9 +37,7 @@ func serve(ctx context.Context, listener net.Listener, x *index, m *metrics, cfg
 
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), grace)
 	defer cancel()
-	err := server.Shutdown(ctx)
-	<-stopped
-	if err != nil {
+	if err := server.Shutdown(ctx); err != nil {
 		// Closing their connections cancels the requests that are left.
 		return errors.Join(fmt.Errorf("waiting for requests to finish: %w", err), server.Close())
 	}
