@@ -63,7 +63,10 @@ func (f *Future[T]) Await(ctx context.Context) (T, error) {
 }
 
 // Done returns a channel that is closed once the future has resolved.
-func (f *Future[T]) Done() <-chan struct{} { return f.cell().Done() }
+//
+// For a short op that is next to end on its lane, Done first spins, until one spin
+// budget after the op was submitted at most. To poll without that, use Result.
+func (f *Future[T]) Done() <-chan struct{} { return f.cell().DoneSoon() }
 
 // Result returns the result, or [ErrPending]. It never blocks.
 func (f *Future[T]) Result() (T, error) { return f.cell().Result() }

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -26,16 +27,15 @@ type Lane struct {
 	load atomic.Int32 // ops queued or in flight
 	_    cacheLine
 
-	mu         sync.Mutex
-	head, tail *record // mu
-	leader     *record // mu; still at the head until it gathers its batch
-	queued     int     // mu; commands
-	inFlight   int     // mu; commands
-	refusal    error   // mu
-	submitted  uint64  // mu
+	mu        sync.Mutex
+	queue     queue   // mu
+	leader    *record // mu; still at the head until it gathers its batch
+	inFlight  int     // mu; commands
+	refusal   error   // mu
+	submitted uint64  // mu
 
 	_        cacheLine
-	ordered  atomic.Uint64 // the last sequence number given out; written under dev.orderMu
+	ordered  atomic.Uint64 // the last sequence number given out
 	enqueued progress
 	marks    [markCount]mark
 
@@ -60,76 +60,58 @@ const (
 	plainWeight = 4
 )
 
-// join admits r. If it returns true, the caller leads with a batch of r alone;
-// otherwise r will get a message.
+// join admits r, which the caller has added to the load. If it returns true, the
+// caller leads with a batch of r alone; otherwise r will get a message.
 func (l *Lane) join(r *record) (leads bool) {
 	r.lane = l
-	leads, err := l.admit(r)
+	leads, err := l.admit(waiting{rec: r, cost: r.cost, weight: r.plan.weight, tried: r.mode == trying})
 	if err != nil {
+		l.load.Add(-1)
 		r.needWake()
 		r.refuse(err)
 	}
 	return leads
 }
 
-func (l *Lane) admit(r *record) (leads bool, err error) {
+func (l *Lane) admit(w waiting) (leads bool, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.submitted++
-	empty := l.head == nil && l.inFlight == 0
+	held := l.inFlight + l.queue.commands
 	switch {
 	case l.refusal != nil:
 		return false, l.refusal
-	case r.mode == trying && !empty && l.inFlight+l.queued+r.cost > l.dev.cfg.QueueDepth:
+	case w.tried && held > 0 && held+w.cost > l.dev.cfg.QueueDepth:
 		return false, driver.ErrBusy
-	}
-	l.load.Add(1)
-	if l.leader == nil && l.head == nil && l.fits(r) {
-		l.leader = r
-		l.inFlight += r.cost
-		l.batch = append(l.batch, r)
+	case l.leader == nil && l.queue.live == 0 && l.fits(&w):
+		l.leader = w.rec
+		l.inFlight += w.cost
+		l.batch = append(l.batch, w.rec)
 		return true, nil
 	}
-	r.needWake()
-	r.queued, r.prev = true, l.tail
-	if l.tail == nil {
-		l.head = r
-	} else {
-		l.tail.next = r
-	}
-	l.tail = r
-	l.queued += r.cost
+	w.rec.needWake()
+	w.rec.turn = l.queue.push(w)
 	return false, nil
 }
 
 // fits lets an op too large for the bound run alone. One that was tried has been
 // promised its room.
-func (l *Lane) fits(r *record) bool {
-	return l.inFlight == 0 || r.mode == trying || l.inFlight+r.cost <= l.dev.cfg.QueueDepth
+func (l *Lane) fits(w *waiting) bool {
+	return l.inFlight == 0 || w.tried || l.inFlight+w.cost <= l.dev.cfg.QueueDepth
 }
 
-func (l *Lane) unlink(r *record) {
-	if r.prev == nil {
-		l.head = r.next
-	} else {
-		r.prev.next = r.next
-	}
-	if r.next == nil {
-		l.tail = r.prev
-	} else {
-		r.next.prev = r.prev
-	}
-	r.queued, r.prev, r.next = false, nil, nil
-	l.queued -= r.cost
-}
-
-// promote, under mu, offers a vacant lead to the head of the queue.
-func (l *Lane) promote() (promoted bool) {
-	if l.leader != nil || l.head == nil || !l.fits(l.head) {
+// unlockAndPromote offers a vacant lead to the head of the queue. It wakes that
+// submitter outside the lock, as a wake can take microseconds.
+func (l *Lane) unlockAndPromote() (promoted bool) {
+	head := l.queue.head()
+	if l.leader != nil || head == nil || !l.fits(head) {
+		l.mu.Unlock()
 		return false
 	}
-	l.leader = l.head
-	l.leader.wake <- lead
+	next := head.rec
+	l.leader = next
+	l.mu.Unlock()
+	next.wake <- lead
 	return true
 }
 
@@ -137,14 +119,14 @@ func (l *Lane) promote() (promoted bool) {
 func (l *Lane) gather() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for r, weight := l.head, 0; r != nil; r = l.head {
-		weight += r.plan.weight
-		if r != l.leader && (weight > batchWeight || r.plan.solo || l.leader.plan.solo || !l.fits(r)) {
+	weight := 0
+	for w := l.queue.head(); w != nil; w = l.queue.head() {
+		weight += w.weight
+		if w.rec != l.leader && (weight > batchWeight || !l.fits(w)) {
 			return
 		}
-		l.unlink(r)
-		l.inFlight += r.cost
-		l.batch = append(l.batch, r)
+		l.inFlight += w.cost
+		l.batch = append(l.batch, l.queue.pop())
 	}
 }
 
@@ -153,35 +135,35 @@ func (l *Lane) resign(extra int) (handedOver bool) {
 	clear(l.batch)
 	l.batch = l.batch[:0]
 	l.mu.Lock()
-	defer l.mu.Unlock()
 	l.inFlight += extra
 	l.leader = nil
-	return l.promote()
+	return l.unlockAndPromote()
 }
 
 // vacate gives back the room of ops that have ended.
 func (l *Lane) vacate(ops, commands int) {
 	l.load.Add(int32(-ops))
 	l.mu.Lock()
-	defer l.mu.Unlock()
 	l.inFlight -= commands
-	l.promote()
+	l.unlockAndPromote()
 }
 
 // withdraw takes r out of the queue, unless a leader or refuseAll got there first.
 func (l *Lane) withdraw(r *record) bool {
 	l.mu.Lock()
-	defer l.mu.Unlock()
-	if !r.queued {
+	if !l.queue.withdraw(r.turn) {
+		l.mu.Unlock()
 		return false
 	}
-	l.unlink(r)
 	l.load.Add(-1)
-	if l.leader == r {
-		<-r.wake // the offer, sent under mu
+	offered := l.leader == r
+	if offered {
 		l.leader = nil
 	}
-	l.promote()
+	l.unlockAndPromote()
+	if offered {
+		<-r.wake
+	}
 	return true
 }
 
@@ -190,9 +172,10 @@ func (l *Lane) refuseAll(err error) {
 	var refused []*record
 	l.mu.Lock()
 	l.refusal = err
-	for l.tail != nil && l.tail != l.leader {
-		refused = append(refused, l.tail)
-		l.unlink(l.tail)
+	for _, w := range slices.Backward(l.queue.items) {
+		if w.rec != nil && w.rec != l.leader && l.queue.withdraw(w.turn) {
+			refused = append(refused, w.rec)
+		}
 	}
 	l.mu.Unlock()
 

@@ -3,6 +3,8 @@ package engine
 import (
 	"errors"
 	"fmt"
+	"math"
+	"math/rand/v2"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -104,30 +106,52 @@ func (s *laneSet) giveBack(l *Lane) {
 	s.spare = append(s.spare, l)
 }
 
+// crowded is a load at which the exact least is not worth reading every lane for.
+const crowded = 32
+
 func (d *Device) pick(p *Plan) *Lane {
-	if len(d.own) == 1 {
-		return d.own[0]
+	lanes := d.own
+	if len(lanes) == 1 {
+		return lanes[0].reserve()
 	}
 	if d.cfg.Policy == RoundRobin {
-		return d.own[(d.turn.Add(1)-1)%uint32(len(d.own))]
+		return lanes[(d.turn.Add(1)-1)%uint32(len(lanes))].reserve()
 	}
 	// An op that must wait for the last one on a lane loses nothing by following
 	// it there, and leaves the other lanes free.
 	for _, u := range p.uses {
-		if l := u.res.order.writingTail(); l != nil && l.id < len(d.own) {
-			return l
+		if l := u.res.order.writingTail(); l != nil && l.id < len(lanes) {
+			return l.reserve()
 		}
 	}
-	best, least := d.own[0], d.own[0].load.Load()
-	for _, l := range d.own[1:] {
-		if least == 0 {
-			break
+	// Ops that may share a completion tolerate a near miss, and come by the million.
+	if p.short && p.weight < batchWeight {
+		i := rand.Uint32()
+		a, b := lanes[i%uint32(len(lanes))], lanes[i>>16%uint32(len(lanes))]
+		if loadA, loadB := a.load.Load(), b.load.Load(); min(loadA, loadB) >= crowded {
+			if loadB < loadA {
+				a = b
+			}
+			return a.reserve()
 		}
-		if load := l.load.Load(); load < least {
+	}
+	best, least := lanes[0], int32(math.MaxInt32)
+	for _, l := range lanes {
+		load := l.load.Load()
+		// The swap keeps two submitters from taking the same idle lane.
+		if load == 0 && l.load.CompareAndSwap(0, 1) {
+			return l
+		}
+		if load = max(load, 1); load < least {
 			best, least = l, load
 		}
 	}
-	return best
+	return best.reserve()
+}
+
+func (l *Lane) reserve() *Lane {
+	l.load.Add(1)
+	return l
 }
 
 func (l *Lane) destroy() error {

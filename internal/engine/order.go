@@ -43,11 +43,12 @@ func (s *orderState) writingTail() *Lane {
 	return nil
 }
 
-func (s *orderState) noteWrite(p point) {
-	s.write, s.reads = p, s.reads[:0]
+func (s *orderState) hintWrite(p point) {
 	s.writeLane.Store(p.lane)
 	s.writeSeq.Store(p.seq)
 }
+
+func (s *orderState) noteWrite(p point) { s.write, s.reads = p, s.reads[:0] }
 
 func (s *orderState) noteRead(p point) {
 	for i := range s.reads {
@@ -64,11 +65,22 @@ func (s *orderState) noteRead(p point) {
 func (l *Lane) order() {
 	clear(l.edges)
 	l.edges = l.edges[:0]
-	l.dev.orderMu.Lock()
+	// This pass also takes the cache misses, which would otherwise come under the lock.
 	seq := l.ordered.Load()
 	for _, r := range l.batch {
 		seq += 1 + uint64(r.plan.innerSignals)
 		r.entry.Seq = seq
+		for _, u := range r.plan.uses {
+			if u.write {
+				u.res.order.hintWrite(point{l, seq})
+			}
+		}
+	}
+	l.ordered.Store(seq)
+
+	l.dev.orderMu.Lock()
+	for _, r := range l.batch {
+		seq := r.entry.Seq
 		for _, u := range r.plan.uses {
 			state := &u.res.order
 			l.depend(r, state.write)
@@ -85,7 +97,6 @@ func (l *Lane) order() {
 			state.noteWrite(point{l, seq})
 		}
 	}
-	l.ordered.Store(seq)
 	l.dev.orderMu.Unlock()
 	for _, r := range l.batch {
 		r.placed.Store(true)

@@ -18,6 +18,7 @@ type pending[T any] struct {
 	op       Op[T] // forgotten on resolving, with the slices and buffers it holds
 	lane     *Lane
 	seq      uint64
+	since    int64
 	estimate *poller.Estimate
 	ticket   poller.Ticket
 	detach   func() bool
@@ -59,3 +60,6 @@ func (f *pending[T]) Cancel(cause error) {
 
 // Spin is the first rung of the ladder for Await.
 func (f *pending[T]) Spin() { f.lane.watch.Spin(f.seq, f.estimate) }
+
+// Sprint is the first rung for a select.
+func (f *pending[T]) Sprint() { f.lane.watch.Sprint(f.seq, f.since, f.estimate) }

@@ -102,7 +102,10 @@ func (p *Plan) summarize() {
 	p.prestaged = p.window == 0 && uploaded <= prestageBytes
 	p.solo = p.solo || !p.prestaged
 	p.weight = len(p.steps)
-	if !p.short {
+	switch {
+	case p.solo:
+		p.weight = batchWeight
+	case !p.short:
 		p.weight += plainWeight
 	}
 }

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"fmt"
+	"math"
 	"runtime"
 	"sync/atomic"
 
@@ -37,7 +38,10 @@ type Resource struct {
 	// destroy runs with the device current, after the last release or at Close.
 	destroy func() error
 
+	_    cacheLine
 	refs atomic.Int64
+	_    cacheLine
+
 	// unzeroed is cleared by the first op to use the buffer, which zeroes it on
 	// its own lane. So Alloc waits for no stream, and no op waits for Alloc.
 	unzeroed  atomic.Bool
@@ -46,22 +50,18 @@ type Resource struct {
 	pins      int // dev.live.mu; uses by the host, which outlive even Close
 }
 
-// retain fails once the last reference has gone.
-func (r *Resource) retain() bool {
-	for {
-		n := r.refs.Load()
-		if n == 0 {
-			return false
-		}
-		if r.refs.CompareAndSwap(n, n+1) {
-			return true
-		}
-	}
-}
+// buried is refs after the last release: so far below zero that no number of
+// failed retains brings it back.
+const buried = math.MinInt64 / 2
 
-// release never blocks and makes no provider call.
+// retain fails once the last reference has gone. It is one add, not a loop of
+// swaps, because every launch from every core retains its module.
+func (r *Resource) retain() bool { return r.refs.Add(1) > 0 }
+
+// release never blocks and makes no provider call. A retain that comes between
+// the add and the swap wins, and its own release buries the resource.
 func (r *Resource) release() {
-	if r.refs.Add(-1) == 0 {
+	if r.refs.Add(-1) == 0 && r.refs.CompareAndSwap(0, buried) {
 		r.dev.bury(r)
 	}
 }

@@ -235,6 +235,7 @@ func (s *Session) Alloc(n int, elem Element, isOutput bool) (*Buffer, error) {
 	s.dev.orderMu.Lock()
 	res.order.noteWrite(s.at)
 	s.dev.orderMu.Unlock()
+	res.order.hintWrite(s.at)
 
 	if err := s.own(b, isOutput); err != nil {
 		b.Free()

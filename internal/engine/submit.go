@@ -52,7 +52,7 @@ func Submit[T any](ctx context.Context, t Target, op Op[T], try bool) *promise.C
 	r.ticket, r.detach = f.ticket, f.detach
 
 	if r.await(ctx, f.lane.join(r)) == accepted {
-		f.seq = r.entry.Seq
+		f.seq, f.since = r.entry.Seq, r.entry.Since
 	}
 	r.drop()
 	if ctx.Err() != nil {
@@ -61,9 +61,10 @@ func Submit[T any](ctx context.Context, t Target, op Op[T], try bool) *promise.C
 	return &f.cell
 }
 
+// lane chooses the op's lane, and adds the op to its load.
 func (t Target) lane(p *Plan) *Lane {
 	if t.Stream != nil {
-		return t.Stream.lane
+		return t.Stream.lane.reserve()
 	}
 	return t.Device.pick(p)
 }

@@ -12,11 +12,23 @@ const (
 // the spin budget at most. If the counter reaches seq, Spin retires everything
 // up to there and returns true.
 func (w *Watch) Spin(seq uint64, estimate *Estimate) bool {
+	return w.spin(seq, Now()+w.budget, estimate)
+}
+
+// Sprint is Spin for an entry that is next to end, with the budget counted from
+// when it was enqueued. So however many futures a select names, it costs one budget.
+func (w *Watch) Sprint(seq uint64, since int64, estimate *Estimate) {
+	if deadline := since + w.budget; w.next.Load() == seq && Now() < deadline {
+		w.spin(seq, deadline, estimate)
+	}
+}
+
+func (w *Watch) spin(seq uint64, deadline int64, estimate *Estimate) bool {
 	reached := w.Reached()
 	if reached < seq && w.budget > 0 && !estimate.exceeds(2*w.budget) {
 		r := w.reactor
 		if r.spinners.Add(1) <= r.spinnerLimit.Load() {
-			reached = w.spinUntil(seq, Now()+w.budget)
+			reached = w.spinUntil(seq, deadline)
 		}
 		r.spinners.Add(-1)
 	}

@@ -19,6 +19,13 @@ type Source interface {
 	Spin()
 }
 
+// A Sprinter is a Source that can tell when its work is about to end.
+type Sprinter interface {
+	// Sprint is Spin for a caller that may not be about to block. It returns at
+	// once unless the work should end within moments.
+	Sprint()
+}
+
 // A Cell resolves once, for any number of waiters. The zero value is pending.
 type Cell[T any] struct {
 	source   Source
@@ -87,6 +94,17 @@ func (c *Cell[T]) Done() <-chan struct{} {
 		c.done = make(chan struct{})
 	}
 	return c.done
+}
+
+// DoneSoon is Done for a caller that will probably wait on the channel. Work that
+// is about to end is spun for, which is quicker than parking and being woken.
+func (c *Cell[T]) DoneSoon() <-chan struct{} {
+	if !c.resolved.Load() {
+		if s, ok := c.source.(Sprinter); ok {
+			s.Sprint()
+		}
+	}
+	return c.Done()
 }
 
 // Resolved reports whether the result is in.
