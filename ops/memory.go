@@ -18,7 +18,7 @@ type Writable[T any] interface {
 }
 
 func accessOf(m Memory) engine.Access {
-	if m == nil {
+	if m == nil || engine.IsNilPointer(m) {
 		return engine.Access{}
 	}
 	return m.access()

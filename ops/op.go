@@ -31,7 +31,7 @@ type Step interface{ steps() *engine.Plan }
 func (o Op[T]) steps() *engine.Plan { return engine.Op[T](o).Plan() }
 
 func planOf(s Step) *engine.Plan {
-	if s == nil {
+	if s == nil || engine.IsNilPointer(s) {
 		return nil
 	}
 	return s.steps()

@@ -91,7 +91,8 @@ func scalarArg(value any) (driver.Arg, error) {
 	return driver.Arg{Type: elem.typ, Scalar: unsafe.Slice((*byte)(copied.UnsafePointer()), elem.size)}, nil
 }
 
-func isNilPointer(value any) bool {
+// IsNilPointer finds a value on which a promoted method would panic.
+func IsNilPointer(value any) bool {
 	v := reflect.ValueOf(value)
 	return v.Kind() == reflect.Pointer && v.IsNil()
 }

@@ -102,7 +102,7 @@ func (k *Kernel) bufferArg(a Access) (driver.Arg, error) {
 }
 
 func paramArg(ref ParamArg) (driver.Arg, error) {
-	if isNilPointer(ref) || ref.param() == nil {
+	if IsNilPointer(ref) || ref.param() == nil {
 		return driver.Arg{}, errNoParam
 	}
 	return ref.param().initial, ref.param().err
