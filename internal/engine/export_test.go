@@ -1,0 +1,22 @@
+package engine
+
+// InFlight is Stats().InFlight without the provider calls that Stats makes.
+func (d *Device) InFlight() (ops int) {
+	for _, l := range d.lanes.list() {
+		ops += int(l.load.Load())
+	}
+	return ops
+}
+
+// Queued is the commands of the ops that wait for room on a lane.
+func (d *Device) Queued() (commands int) {
+	for _, l := range d.lanes.list() {
+		l.mu.Lock()
+		commands += l.queue.commands
+		l.mu.Unlock()
+	}
+	return commands
+}
+
+// Activities is how many things Close would wait for.
+func (d *Device) Activities() int { return int(d.active.count.Load()) }
