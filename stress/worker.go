@@ -66,7 +66,9 @@ func (w *worker) work() {
 				return err
 			}
 		}
+		// Waiting here keeps the others' progress from hiding one that is stuck.
 		toured()
+		w.round.toured.Wait()
 		for !w.round.stopping.Load() {
 			if err := w.act(w.round.actions.pickIndex(w.rng)); err != nil {
 				return err
