@@ -123,10 +123,14 @@ func (w *world) takeToken() bool {
 	}
 }
 
-func (w *world) addDevice(l *lane, lastSeq uint64) {
+func (w *world) addDevice(l *lane, lastSeq uint64, silent bool) {
 	a := w.newActor("device")
 	for seq := uint64(1); seq <= lastSeq; seq++ {
 		a.when("complete", func() bool { return l.enqueued >= seq }, func() {
+			if silent && l.faulted {
+				a.finish()
+				return
+			}
 			l.word.Store(seq)
 			a.owes = l.watch.notified
 		})

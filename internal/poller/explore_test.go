@@ -61,7 +61,7 @@ func TestEveryInterleaving(t *testing.T) {
 		"await and cancel":    {ops: []opSpec{{awaited: true, cancelled: true}}},
 		"await, then submit":  {ops: []opSpec{{awaited: true}, {}}, whole: true},
 		"fail and cancel":     {ops: []opSpec{{cancelled: true}, {spins: true}}, whole: true, fails: true},
-		"fail while arming":   {ops: []opSpec{{spins: true}}, fails: true},
+		"fail while arming":   {ops: []opSpec{{spins: true}}, fails: true, silent: true},
 		"a batch, then a run": {ops: []opSpec{{batched: true}, {}, {spins: true}}, whole: true},
 	}
 	scenarios := map[string]scenario{

@@ -10,6 +10,7 @@ type scenario struct {
 	notified []bool // by lane
 	ops      []opSpec
 	fails    bool // lane 0 fails at some point
+	silent   bool // and its counter then stops
 	// whole calls Arm, Poke and Spin, rather than the steps they are made of.
 	whole bool
 }
@@ -86,7 +87,7 @@ func newWorld(s scenario, x *explorer) *world {
 			}
 			before = o
 		}
-		w.addDevice(l, seq)
+		w.addDevice(l, seq, s.silent)
 	}
 	if s.fails {
 		w.addFault(w.lanes[0])
