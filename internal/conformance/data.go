@@ -1,3 +1,10 @@
 package conformance
 
-func dataChecks() []check { return nil }
+import "slices"
+
+// dataChecks covers memory, kernels, raw sessions and graphs.
+func dataChecks() []check {
+	return slices.Concat(orderChecks(), allocChecks(), handleChecks(), elementChecks(), stagingChecks(),
+		hostChecks(), foreignChecks(), moduleChecks(), launchChecks(), sessionChecks(),
+		graphChecks(), captureChecks())
+}
