@@ -131,8 +131,8 @@ func TestFailuresReachTheCaller(t *testing.T) {
 
 func TestTotalsCatchOneLaunch(t *testing.T) {
 	for name, spoil := range map[string]func(*tallier) error{
-		"lost":     func(t *tallier) error { t.want += t.launch().adds; return nil },
-		"repeated": func(t *tallier) error { return t.load.run(t.launch().op) },
+		"lost":     func(t *tallier) error { t.want += t.launch(0).adds; return nil },
+		"repeated": func(t *tallier) error { return t.load.run(t.launch(0).op) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := testdev.Must(newRig(tiny(t, "", ""), testdev.Open(t, testdev.Name())))(t)

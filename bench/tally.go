@@ -9,8 +9,12 @@ import (
 	"github.com/gpuasync/gpuasync/ops"
 )
 
-// prebuiltOps is how many ops each goroutine cycles through.
-const prebuiltOps = 4
+// How many ops each goroutine cycles through. A fused launch that repeats the last
+// in its place is nearly free, so there are enough Seqs to make that rare.
+const (
+	prebuiltLaunches = 4
+	prebuiltSeqs     = 127
+)
 
 // A tallyLoad is the work of the fused cases. Each goroutine adds random amounts
 // to its own buffer with two kernels, and keeps the sum that the device must match.
@@ -26,7 +30,8 @@ type tallier struct {
 	total    *ops.Buffer[uint64]
 	want     uint64
 	random   rand.PCG
-	prebuilt [prebuiltOps]tallyOp
+	order    uint64 // bit i is the kernel of launch i in this goroutine's Seqs
+	prebuilt []tallyOp
 	turn     int
 	_        [64]byte // keeps neighbours off this cache line
 }
@@ -39,7 +44,9 @@ type tallyOp struct {
 // newTallyLoad marks single launches short. A Seq is fused without the mark.
 func (r *rig) newTallyLoad(goroutines, launchesPerOp int) (*tallyLoad, error) {
 	load := &tallyLoad{rig: r, kernels: [2]*ops.Kernel{r.tally, r.tally2}, launchesPerOp: launchesPerOp}
+	count := prebuiltSeqs
 	if launchesPerOp == 1 {
+		count = prebuiltLaunches
 		load.kernels = [2]*ops.Kernel{r.tally.Short(), r.tally2.Short()}
 	}
 	for i := range goroutines {
@@ -49,28 +56,37 @@ func (r *rig) newTallyLoad(goroutines, launchesPerOp int) (*tallyLoad, error) {
 		}
 		t := &tallier{load: load, total: total}
 		t.random.Seed(uint64(i), 1)
-		for j := range t.prebuilt {
-			t.prebuilt[j] = t.freshOp()
+		t.order = t.random.Uint64()
+		for range count {
+			t.prebuilt = append(t.prebuilt, t.freshOp())
 		}
 		load.talliers = append(load.talliers, t)
 	}
 	return load, nil
 }
 
-func (t *tallier) launch() tallyOp {
-	bits := t.random.Uint64()
-	which, amount := bits&1, 1+bits>>24
+func (t *tallier) launch(which uint64) tallyOp {
+	amount := 1 + t.random.Uint64()>>24
 	return tallyOp{t.load.kernels[which].Launch(oneThread, t.total, amount), amount << which}
 }
 
+// freshOp is a launch of either kernel, or a Seq with the kernels in the
+// goroutine's own order, as in a pipeline that is run again on new data.
 func (t *tallier) freshOp() tallyOp {
 	if t.load.launchesPerOp == 1 {
-		return t.launch()
+		return t.launch(t.random.Uint64() & 1)
 	}
+	return t.seq(t.order)
+}
+
+// shuffledOp is a Seq whose order of kernels never recurs.
+func (t *tallier) shuffledOp() tallyOp { return t.seq(t.random.Uint64()) }
+
+func (t *tallier) seq(order uint64) tallyOp {
 	steps := make([]ops.Step, t.load.launchesPerOp)
 	var adds uint64
 	for i := range steps {
-		next := t.launch()
+		next := t.launch(order >> i & 1)
 		steps[i] = next.op
 		adds += next.adds
 	}
@@ -79,7 +95,7 @@ func (t *tallier) freshOp() tallyOp {
 
 func (t *tallier) prebuiltOp() tallyOp {
 	t.turn++
-	return t.prebuilt[t.turn%prebuiltOps]
+	return t.prebuilt[t.turn%len(t.prebuilt)]
 }
 
 // side measures the launches per second of the first n goroutines.
@@ -95,8 +111,33 @@ func (l *tallyLoad) side(ctx context.Context, n int, window time.Duration, next 
 			}, nil)
 		})
 	}
-	return opsPerSecond.mapped(func(rate float64) float64 { return rate * float64(l.launchesPerOp) })
+	return opsPerSecond.mapped(l.launches)
 }
+
+// overlapped is like side, but each goroutine submits its next op before it awaits the last.
+func (l *tallyLoad) overlapped(n int, window time.Duration) side {
+	var opsPerSecond side = func() ([]float64, error) {
+		return crowd(n, window, func(i int, run race) error {
+			t, ctx := l.talliers[i], context.Background()
+			last := ops.Seq().Submit(ctx, l.dev)
+			awaitLast := func() error {
+				_, err := last.Await(ctx)
+				return err
+			}
+			return run(func() error {
+				work := t.prebuiltOp()
+				t.want += work.adds
+				next := work.op.Submit(ctx, l.dev)
+				err := awaitLast()
+				last = next
+				return err
+			}, awaitLast)
+		})
+	}
+	return opsPerSecond.mapped(l.launches)
+}
+
+func (l *tallyLoad) launches(ops float64) float64 { return ops * float64(l.launchesPerOp) }
 
 func (l *tallyLoad) verify() error {
 	for i, t := range l.talliers {

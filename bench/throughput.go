@@ -71,17 +71,25 @@ func (r *rig) fused(key string, goroutines, launchesPerOp int) error {
 	cancellable, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	window := r.window(libraryWindow)
-	own, floods, err := r.besideCeiling(r.rounds,
+	suffixes := []string{"", "_fresh_ops", "_cancellable", "_overlapped"}
+	sides := []side{
 		load.side(context.Background(), goroutines, window, (*tallier).prebuiltOp),
 		load.side(context.Background(), goroutines, window/2, (*tallier).freshOp),
-		load.side(cancellable, goroutines, window/2, (*tallier).prebuiltOp))
+		load.side(cancellable, goroutines, window/2, (*tallier).prebuiltOp),
+		load.overlapped(goroutines, window/2),
+	}
+	if launchesPerOp > 1 {
+		suffixes = append(suffixes, "_fresh_shuffled")
+		sides = append(sides, load.side(context.Background(), goroutines, window/2, (*tallier).shuffledOp))
+	}
+	own, floods, err := r.besideCeiling(r.rounds, sides...)
 	if err != nil {
 		return err
 	}
 	if err := load.verify(); err != nil {
 		return err
 	}
-	for i, suffix := range []string{"", "_fresh_ops", "_cancellable"} {
+	for i, suffix := range suffixes {
 		r.report.addPair(key+suffix, perSecond, own[i], fastest(floods))
 	}
 	return nil

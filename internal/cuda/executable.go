@@ -19,10 +19,11 @@ type executable struct {
 	// never change, and these references stop their addresses being reused, so
 	// an equal pointer means that there is nothing to set.
 	current []*launch
+	kernels []*function // of current, side by side for comparing
 }
 
 func (e *executable) track(node cu.GraphNode, l *launch) {
-	e.nodes, e.current = append(e.nodes, node), append(e.current, l)
+	e.nodes, e.current, e.kernels = append(e.nodes, node), append(e.current, l), append(e.kernels, l.fn)
 }
 
 // set gives each node its launch. On an error, it returns the launch refused.
@@ -36,7 +37,7 @@ func (e *executable) set(launches []driver.Launch) (refused *launch, err error) 
 			e.current[i] = nil
 			return l, err
 		}
-		e.current[i] = l
+		e.current[i], e.kernels[i] = l, l.fn
 	}
 	return nil, nil
 }

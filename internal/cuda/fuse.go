@@ -22,7 +22,7 @@ const (
 type chains struct {
 	// mu is contended only by a module's Unload.
 	mu       sync.Mutex
-	byLength [chainLengths]executable
+	byLength [chainLengths]chainSet
 	failures int
 }
 
@@ -79,7 +79,7 @@ func (c *chains) nextRun(launches []driver.Launch) int {
 
 // launchChain enqueues all of run or none. If one launch is to blame, it says which.
 func (s *stream) launchChain(run []driver.Launch) (refused *launch, err error) {
-	chain := &s.chains.byLength[bits.TrailingZeros(uint(len(run)/shortestChain))]
+	chain := s.chains.byLength[bits.TrailingZeros(uint(len(run)/shortestChain))].choose(run)
 	if chain.exec == 0 {
 		refused, err = s.buildChain(chain, run)
 	} else {

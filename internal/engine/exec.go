@@ -21,6 +21,10 @@ type Exec struct {
 	timers []*timer // started and not yet stopped
 }
 
+// headStart is how many launches of a long run an idle lane gets first, so that
+// the device runs them while the host prepares the rest.
+const headStart = 32
+
 func (x *Exec) runPlan() error {
 	p := x.rec.plan
 	outputs, transfers := 0, 0
@@ -32,6 +36,9 @@ func (x *Exec) runPlan() error {
 			end := i + 1
 			for end < len(p.steps) && p.launches[end] != nil {
 				end++
+			}
+			if i == 0 && end >= 2*headStart && x.lane.load.Load() == 1 {
+				end = headStart
 			}
 			done, fused, err := x.lane.launchAll(p.launches[i:end])
 			x.rec.fused = x.rec.fused || fused > 0

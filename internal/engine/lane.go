@@ -18,10 +18,12 @@ type Lane struct {
 	dev      *Device
 	id       int
 	priority int
-	stream   driver.Stream
-	fuser    driver.Fuser // or nil
-	counter  *atomic.Uint64
-	watch    *poller.Watch
+	// unordered says that the lane has not promised to keep independent ops in order.
+	unordered bool
+	stream    driver.Stream
+	fuser     driver.Fuser // or nil
+	counter   *atomic.Uint64
+	watch     *poller.Watch
 
 	_    cacheLine
 	load atomic.Int32 // ops queued or in flight
@@ -41,6 +43,7 @@ type Lane struct {
 
 	// The rest is the leader's.
 	batch      []*record
+	sorted     []*record
 	toWake     []*record
 	edges      []edge
 	launches   []driver.Launch

@@ -47,6 +47,7 @@ func (d *Device) openLanes() error {
 		if err != nil {
 			return err
 		}
+		l.unordered = d.cfg.Policy != Single
 		d.own = append(d.own, l)
 	}
 	return nil

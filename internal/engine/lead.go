@@ -1,6 +1,9 @@
 package engine
 
 import (
+	"cmp"
+	"slices"
+
 	"github.com/gpuasync/gpuasync/internal/driver"
 	"github.com/gpuasync/gpuasync/internal/poller"
 	"github.com/gpuasync/gpuasync/internal/promise"
@@ -91,6 +94,10 @@ func (l *Lane) enqueueTogether(group []*record) {
 	if group[0].err != nil {
 		group = group[1:]
 	}
+	if l.unordered && !slices.ContainsFunc(group, func(r *record) bool { return r.followsBatch }) {
+		group = l.byKernel(group)
+		defer clear(group)
+	}
 	for len(group) > 0 {
 		for _, r := range group {
 			l.launches = append(l.launches, r.plan.launches...)
@@ -111,6 +118,14 @@ func (l *Lane) enqueueTogether(group []*record) {
 			done, fused = done-n, fused-n
 		}
 	}
+}
+
+// byKernel returns a copy of the group with ops of the same kernel side by side.
+// A fused launch costs three times as much if its place last held another kernel.
+func (l *Lane) byKernel(group []*record) []*record {
+	l.sorted = append(l.sorted[:0], group...)
+	slices.SortFunc(l.sorted, func(a, b *record) int { return cmp.Compare(a.plan.kernelID, b.plan.kernelID) })
+	return l.sorted
 }
 
 func (l *Lane) launchAll(launches []driver.Launch) (done, fused int, err error) {

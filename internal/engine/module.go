@@ -114,6 +114,7 @@ type Kernel struct {
 }
 
 type function struct {
+	id       uint64
 	module   *Module
 	name     string
 	code     driver.Function
@@ -133,7 +134,7 @@ func (m *Module) Kernel(name string) (k *Kernel, err error) {
 			if err != nil {
 				return err
 			}
-			f := &function{module: m, name: name, code: code, limits: code.Limits()}
+			f := &function{id: lastID.Add(1), module: m, name: name, code: code, limits: code.Limits()}
 			known, _ = m.kernels.LoadOrStore(name, &Kernel{function: f})
 		}
 		k = known.(*Kernel)

@@ -104,7 +104,11 @@ func (l *Lane) order() {
 }
 
 func (l *Lane) depend(r *record, p point) {
-	if p.lane == l || !p.pending() {
+	if p.lane == l {
+		r.followsBatch = r.followsBatch || p.seq >= l.batch[0].entry.Seq
+		return
+	}
+	if !p.pending() {
 		return
 	}
 	r.hasPrelude = true

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"sync"
@@ -32,6 +33,7 @@ type summary struct {
 	buffers int
 
 	launches []driver.Launch // by step; nil for other steps
+	kernelID uint64          // of the first launch
 	estimate *poller.Estimate
 
 	transfers    []placedTransfer
@@ -71,7 +73,7 @@ func (p *Plan) summarize() {
 		}
 		var bound driver.Launch
 		if s.launch != nil {
-			bound = s.launch.bound
+			bound, p.kernelID = s.launch.bound, cmp.Or(p.kernelID, s.launch.kernel.id)
 		}
 		p.launches = append(p.launches, bound)
 		if t := s.transfer; t != nil {

@@ -54,7 +54,9 @@ type record struct {
 	placed     atomic.Bool
 	mode       mode
 	hasPrelude bool
-	fused      bool
+	// followsBatch says that it must come after another op of its batch.
+	followsBatch bool
+	fused        bool
 }
 
 func (r *record) claim() bool { return r.claimed.CompareAndSwap(false, true) }

@@ -129,6 +129,13 @@ func (r *record) endStreaming() {
 // deliver returns the values of the plan's outputs, valid until release. An op
 // that fails copies nothing more out.
 func (s *opState) deliver(p *Plan) ([]any, error) {
+	if p.window > 0 {
+		s.hostMu.Lock()
+		defer s.hostMu.Unlock()
+		if s.forgotten {
+			return nil, context.Canceled // the downloads have gaps
+		}
+	}
 	for _, out := range s.outputs {
 		value, err := out.value()
 		if err != nil {

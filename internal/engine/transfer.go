@@ -59,17 +59,16 @@ func (r *record) stage(ctx context.Context, mayWait bool) error {
 // forgetHostSlices lets the submitter of an op larger than staging return while
 // the op is still being enqueued: uploads go on from copies, and downloads go nowhere.
 func (s *opState) forgetHostSlices(p *Plan) {
-	s.hostMu.Lock()
-	defer s.hostMu.Unlock()
-	if s.forgotten {
-		return
-	}
-	s.forgotten = true
-	s.copies = make([][]byte, len(p.transfers))
+	copies := make([][]byte, len(p.transfers))
 	for i, t := range p.transfers {
 		if t.upload {
-			s.copies[i] = bytes.Clone(t.host)
+			copies[i] = bytes.Clone(t.host)
 		}
+	}
+	s.hostMu.Lock()
+	defer s.hostMu.Unlock()
+	if !s.forgotten {
+		s.forgotten, s.copies = true, copies
 	}
 }
 

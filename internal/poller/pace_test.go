@@ -44,7 +44,8 @@ func TestNapsAreBoundedAndNoBudgetMeansNoSpin(t *testing.T) {
 		var e Estimate
 		usual := duration()
 		for range random.IntN(5) {
-			e.observe(usual + random.Int64N(1<<random.IntN(20)))
+			from := usual + random.Int64N(1<<random.IntN(20))
+			e.observe(span{from, from + random.Int64N(1<<random.IntN(24))})
 		}
 		var p pace
 		p.begin(&Entry{Seq: 1, Estimate: &e, Since: duration()})
@@ -101,5 +102,31 @@ func TestAnEntryIsTimedFromTheEndOfTheOneBefore(t *testing.T) {
 	p.begin(&Entry{Seq: 2, Since: millisecond})
 	if p.start != 5*millisecond {
 		t.Errorf("it starts at %d", p.start)
+	}
+}
+
+func TestVagueSightingsSoonGiveAnExactPrediction(t *testing.T) {
+	const took = 10 * millisecond
+	e := new(Estimate)
+	for range quorum + 1 {
+		watchWork(e, took, testBudget)
+	}
+	watchWork(e, 3*took, testBudget) // an outlier
+	if late, spun := watchWork(e, took, testBudget); late > microsecond || spun > 2*lead {
+		t.Errorf("seen %d late, after spinning for %d", late, spun)
+	}
+}
+
+func TestRandomDurationsAreSeldomPredicted(t *testing.T) {
+	random := rand.New(rand.NewPCG(3, 4))
+	e, predicted := new(Estimate), 0
+	for range 1000 {
+		watchWork(e, 100*microsecond+random.Int64N(10*millisecond), testBudget)
+		if e.predict().to > 0 {
+			predicted++
+		}
+	}
+	if predicted > 20 {
+		t.Errorf("%d of 1000 were predicted", predicted)
 	}
 }
