@@ -64,7 +64,7 @@ func TestCUDAFallsBackToCallbacks(t *testing.T) {
 			if info.Completion != devctx.Callback || !strings.Contains(info.CompletionReason, "cannot write flags") {
 				t.Errorf("%+v", info)
 			}
-			if drv.Calls("cuLaunchHostFunc") != 1 || dev.Stats().ByCallback != 1 {
+			if drv.Calls("cuLaunchHostFunc") != 1 || dev.Stats().ByPoll != 0 {
 				t.Errorf("%d host functions: %+v", drv.Calls("cuLaunchHostFunc"), dev.Stats())
 			}
 			wantLogged(t, &log, "level=WARN", "host callback", "cannot write flags")

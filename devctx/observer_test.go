@@ -61,7 +61,7 @@ func TestObserverHearsOfEveryOpOnce(t *testing.T) {
 func TestStuckObserverHoldsUpNoOp(t *testing.T) {
 	const backlog, extra = 16384, 100
 	entered, resume, delivered := make(chan struct{}), make(chan struct{}), 0
-	dev := testdev.Open(t, "cpu", devctx.WithObserver(func(devctx.Event) {
+	dev := testdev.Open(t, "cpu", devctx.WithSpinBudget(0), devctx.WithObserver(func(devctx.Event) {
 		if delivered++; delivered == 1 {
 			close(entered)
 			<-resume
@@ -70,7 +70,7 @@ func TestStuckObserverHoldsUpNoOp(t *testing.T) {
 	unstick := sync.OnceFunc(func() { close(resume) })
 	defer unstick()
 	op := nothing("op")
-	// Done leaves the completing to the reactor.
+	// With no spinning, it is the reactor that completes these.
 	<-op.Submit(t.Context(), dev).Done()
 	<-entered
 	for range backlog + extra {

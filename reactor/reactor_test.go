@@ -51,8 +51,9 @@ func TestStatsFollowAnOpUpTheLadder(t *testing.T) {
 			if s := reactor.ReadStats(); s.SlotsInUse != 1 || s.Slots < 1 {
 				t.Errorf("with one future pending: %+v", s)
 			}
+			done := f.Done()
 			release()
-			<-f.Done()
+			<-done
 
 			got := until(t, "idle again", func(s reactor.Stats) bool { return idle(s) && s.Parks > before.Parks })
 			want.Parks, want.Slots = got.Parks, max(before.Slots, 1)

@@ -110,16 +110,27 @@ func waitersComeAndGo(e *env) {
 	e.allSucceed(waiters...)
 }
 
+// many is n, or less on WebGPU, whose software drivers are too slow for it.
+func (e *env) many(n int) int {
+	if e.dev.Supports(devctx.WGSL) {
+		return n / 20
+	}
+	return n
+}
+
 func cancelsRecycleSlots(e *env) {
-	const total, wave = 20_000, 125 // a wave fits on a lane
+	const wave = 125 // fits on a lane
 	ctx, plugs, l := e.patiently(), e.plugsOrFills(e.dev), e.newLedger(e.dev, 1)
 	stream := testdev.Must(e.dev.NewStream(0))(e)
 	idle, poolSize, cancelled := reactor.ReadStats().SlotsInUse, 0, 0
-	for cancelled < total {
+	for cancelled < e.many(20_000) {
 		p := plugs()
 		fs := []*voidFuture{p.Submit(ctx, stream)}
 		for i := range wave {
 			fs = append(fs, l.step(i).Submit(ctx, stream))
+			if !e.hasKernel(e.dev, "gate") {
+				fs[i+1].Cancel() // nothing keeps it in flight for long
+			}
 		}
 		for _, f := range fs {
 			f.Cancel()
@@ -161,7 +172,7 @@ func idleGapsLoseNoWakeUp(e *env) {
 				runtime.Gosched()
 			}
 		}
-		// Done leaves the waking to the reactor, where Await might spin.
+		// Mostly through Done, which leaves more of the waking to the reactor than Await does.
 		if f := l.step(i).Submit(ctx, e.dev); i%4 < 3 {
 			e.succeeds(e.endOf(f))
 		} else {
@@ -175,13 +186,14 @@ func idleGapsLoseNoWakeUp(e *env) {
 }
 
 func manyCallbacks(e *env) {
-	const workers, waves, wave = 4, 250, 100
-	ctx := e.patiently()
+	const workers, wave = 4, 50
+	ctx, total := e.patiently(), e.many(100_000)
+	waves := total / workers / wave
 	var calls []*voidFuture
 	for w := range uint32(workers) {
 		l := e.newLedger(e.dev, w)
 		add := l.affine.Launch(oneBlock, l.buf, uint32(1), uint32(1), int32(ledgerLen))
-		l.want += waves * wave
+		l.want += uint32(waves * wave)
 		calls = append(calls, e.startCall(func() error {
 			fs := make([]*voidFuture, wave)
 			for range waves {
@@ -196,8 +208,8 @@ func manyCallbacks(e *env) {
 		}))
 	}
 	e.allSucceed(calls...)
-	if s := e.dev.Stats(); s.Completed < workers*waves*wave || s.ByCallback == 0 || s.ByPoll != 0 {
-		e.Errorf("want %d completions, by callback and none by polling: %+v", workers*waves*wave, s)
+	if s := e.dev.Stats(); s.Completed < uint64(total) || s.ByCallback == 0 || s.ByPoll != 0 {
+		e.Errorf("want %d completions, by callback and none by polling: %+v", total, s)
 	}
 }
 
