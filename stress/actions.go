@@ -41,9 +41,11 @@ var (
 		{20, action{"session-failure", (*worker).sessionFailure}},
 		{20, action{"graph", (*worker).captureAndReplay}},
 		{30, action{"change-lane", (*worker).changeLane}},
-		{2, action{"large-copy", (*worker).largeCopy}},
-		{1, action{"oversize-copy", (*worker).oversizeCopy}},
 		{0, action{"trim", func(w *worker) error { return w.dev.Trim() }}},
+	}
+	bulkActions = menu[action]{
+		{4, action{"large-copy", (*worker).largeCopy}},
+		{3, action{"oversize-copy", (*worker).oversizeCopy}},
 	}
 	wideActions = menu[action]{
 		{60, action{"copy-across", (*worker).copyAcross}},
@@ -53,10 +55,13 @@ var (
 )
 
 // mixedActions skews the weights, so that rare actions are common in some rounds.
-func mixedActions(rng *rand.Rand, wide bool) menu[action] {
+func mixedActions(rng *rand.Rand, wide, bulk bool) menu[action] {
 	actions := slices.Clone(commonActions)
 	if wide {
 		actions = append(actions, wideActions...)
+	}
+	if bulk {
+		actions = append(actions, bulkActions...)
 	}
 	for i := range actions[1:] {
 		actions[1+i].weight *= oneOf(rng, 0, 1, 1, 1, 1, 4)

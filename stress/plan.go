@@ -99,7 +99,9 @@ func planRound(cfg Config, index int, needsOps bool) plan {
 	switch p.kind {
 	case mixed:
 		p.workers, p.lulls = oneOf(rng, 2, 4, 8, 16, 32), rng.IntN(3) == 0
-		p.actions, p.habits = mixedActions(rng, p.wide), everyHabit
+		// Large copies take the time of thousands of other ops, so most rounds have none.
+		bulk := rng.IntN(4) == 0 || index == 0
+		p.actions, p.habits = mixedActions(rng, p.wide, bulk), everyHabit
 	case lone:
 		p.workers, p.actions, p.habits = 1, loneActions, patientHabits
 	case flood:
