@@ -99,6 +99,9 @@ func (d *Device) windDown() {
 	drained := d.drain()
 	d.live.seal()
 	drained = drained && d.drain() // frees that began before the seal
+	for _, l := range d.lanes.list() {
+		l.relays.replace(nil)
+	}
 	d.gpu.leave(d)
 	d.reactor.Release()
 	d.observer.stop()

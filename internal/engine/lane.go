@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"context"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -35,6 +36,7 @@ type Lane struct {
 	inFlight  int     // mu; commands
 	refusal   error   // mu
 	submitted uint64  // mu
+	relays    relays
 
 	_        cacheLine
 	ordered  atomic.Uint64 // the last sequence number given out
@@ -65,9 +67,22 @@ const (
 
 // join admits r, which the caller has added to the load. If it returns true, the
 // caller leads with a batch of r alone; otherwise r will get a message.
-func (l *Lane) join(r *record) (leads bool) {
+func (l *Lane) join(ctx context.Context, r *record) (leads bool) {
 	r.lane = l
+	done, popular := ctx.Done(), false
+	l.mu.Lock()
 	leads, err := l.admit(waiting{rec: r, cost: r.cost, weight: r.plan.weight, tried: r.mode == trying})
+	if !leads && err == nil {
+		popular = l.relays.note(done)
+	}
+	l.mu.Unlock()
+
+	if popular {
+		l.relays.start(ctx)
+		if l.dev.Err() != nil {
+			l.relays.replace(nil) // Close may have gone by already
+		}
+	}
 	if err != nil {
 		l.load.Add(-1)
 		r.needWake()
@@ -76,9 +91,8 @@ func (l *Lane) join(r *record) (leads bool) {
 	return leads
 }
 
+// admit is called under mu.
 func (l *Lane) admit(w waiting) (leads bool, err error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
 	l.submitted++
 	held := l.inFlight + l.queue.commands
 	switch {

@@ -82,6 +82,9 @@ func (r *record) recycle() {
 // await is the submitter's wait, from joining a lane to its last message.
 func (r *record) await(ctx context.Context, leads bool) message {
 	done := ctx.Done()
+	if done != nil && !leads {
+		done = r.lane.relays.outlet(done, r.turn)
+	}
 	for {
 		if leads && r.lead() {
 			return accepted
@@ -93,6 +96,10 @@ func (r *record) await(ctx context.Context, leads bool) message {
 			select {
 			case m = <-r.wake:
 			case <-done:
+				if ctx.Err() == nil {
+					done, leads = ctx.Done(), false // only the relay has ended
+					continue
+				}
 				if r.giveUp() {
 					return gaveUp
 				}

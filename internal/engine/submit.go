@@ -15,7 +15,7 @@ func Run[T any](ctx context.Context, t Target, op Op[T]) (value T, err error) {
 		return value, op.plan.named(err)
 	}
 	r.needWake()
-	switch r.await(ctx, t.lane(r.plan).join(r)) {
+	switch r.await(ctx, t.lane(r.plan).join(ctx, r)) {
 	case finished:
 		value, err = conclude(r, op.result)
 		r.dev.active.leave()
@@ -51,7 +51,7 @@ func Submit[T any](ctx context.Context, t Target, op Op[T], try bool) *promise.C
 	}
 	r.ticket, r.detach = f.ticket, f.detach
 
-	if r.await(ctx, f.lane.join(r)) == accepted {
+	if r.await(ctx, f.lane.join(ctx, r)) == accepted {
 		f.seq, f.since = r.entry.Seq, r.entry.Since
 	}
 	r.drop()

@@ -14,8 +14,10 @@ type span struct{ from, to int64 }
 
 // An Estimate learns how long one kind of work takes. The zero value knows nothing.
 type Estimate struct {
-	shortest atomic.Int64 // of recent, for spinners to read
-	recent   [4]span      // the reactor's own, newest first
+	// For spinners to read: the shortest of recent, and the prediction or 0.
+	shortest, expected atomic.Int64
+
+	recent [4]span // the reactor's own, newest first
 }
 
 func (e *Estimate) observe(took span) {
@@ -26,6 +28,7 @@ func (e *Estimate) observe(took span) {
 		shortest = min(shortest, s.from)
 	}
 	e.shortest.Store(shortest)
+	e.expected.Store(e.predict().from)
 }
 
 func (e *Estimate) exceeds(d int64) bool { return e != nil && e.shortest.Load() > d }

@@ -104,8 +104,11 @@ func (r *Reactor) run(stopped chan<- struct{}) {
 				spinUntil = now + budget
 			}
 			finishedAt, yieldedAt, undisturbed = now, now, false
-			// The goroutines just woken are in this processor's queue.
-			runtime.Gosched()
+			// The goroutines just woken are in this processor's queue. Parking lets
+			// them run as well as yielding does, and wakes no other thread.
+			if len(r.busy) > 0 || now < spinUntil || !r.park() {
+				runtime.Gosched()
+			}
 			continue
 		}
 		nap := r.shortestNap(now)
@@ -117,8 +120,9 @@ func (r *Reactor) run(stopped chan<- struct{}) {
 				runtime.Gosched()
 			}
 		case r.rest() == parked:
-			r.park()
-			yieldedAt = Now()
+			if r.park() {
+				yieldedAt = Now()
+			}
 		default:
 			// A napping thread keeps its processor, and its run queue with it. But
 			// a yield wakes another thread, which costs more than the nap.
@@ -149,12 +153,14 @@ func (r *Reactor) shortestNap(now int64) int64 {
 	return nap
 }
 
-func (r *Reactor) park() {
+func (r *Reactor) park() bool {
 	r.countProcs()
-	if r.trySleep(parked) {
-		r.parks.Add(1)
-		<-r.unpark
+	if !r.trySleep(parked) {
+		return false
 	}
+	r.parks.Add(1)
+	<-r.unpark
+	return true
 }
 
 func (r *Reactor) napUntil(due int64) {

@@ -4,31 +4,41 @@ import "runtime"
 
 const (
 	maxSpinners = 4
+	// Work expected within napWorth budgets is spun for to its end. The reactor's
+	// nap, spin and two thread wakes would use most of that CPU, and add latency.
+	napWorth = 6
 	// loadsPerClockRead keeps the clock's cost out of the spin's reaction time.
 	loadsPerClockRead = 32
 )
 
 // Spin is the first rung of the ladder: the waiter polls the counter itself, for
-// the spin budget at most. If the counter reaches seq, Spin retires everything
-// up to there and returns true.
+// the spin budget. If the counter reaches seq, Spin retires everything up to
+// there and returns true.
 func (w *Watch) Spin(seq uint64, estimate *Estimate) bool {
-	return w.spin(seq, Now()+w.budget, estimate)
+	patience := w.budget
+	if estimate.exceeds(w.budget) {
+		patience = 0
+		if expected := estimate.expected.Load(); expected > 0 && expected <= napWorth*w.budget {
+			patience = expected + w.budget
+		}
+	}
+	return w.spin(seq, patience)
 }
 
 // Sprint is Spin for an entry that is next to end, with the budget counted from
 // when it was enqueued. So however many futures a select names, it costs one budget.
 func (w *Watch) Sprint(seq uint64, since int64, estimate *Estimate) {
-	if deadline := since + w.budget; w.next.Load() == seq && Now() < deadline {
-		w.spin(seq, deadline, estimate)
+	if w.next.Load() == seq && !estimate.exceeds(w.budget) {
+		w.spin(seq, min(since+w.budget-Now(), w.budget))
 	}
 }
 
-func (w *Watch) spin(seq uint64, deadline int64, estimate *Estimate) bool {
+func (w *Watch) spin(seq uint64, patience int64) bool {
 	reached := w.Reached()
-	if reached < seq && w.budget > 0 && !estimate.exceeds(2*w.budget) {
+	if reached < seq && patience > 0 {
 		r := w.reactor
 		if r.spinners.Add(1) <= r.spinnerLimit.Load() {
-			reached = w.spinUntil(seq, deadline)
+			reached = w.spinUntil(seq, Now()+patience)
 		}
 		r.spinners.Add(-1)
 	}
