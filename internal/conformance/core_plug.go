@@ -39,7 +39,12 @@ func (e *env) newPlug(dev *devctx.Device) plug {
 		word = &words[0]
 		return nil
 	}))
+	made := time.Now()
 	pull := sync.OnceFunc(func() {
+		if time.Since(made) >= plugLimit {
+			e.Error("a plug ran out: something waited for it that should not have")
+			return
+		}
 		atomic.StoreUint32(word, 1)
 		flag.Free()
 	})

@@ -81,9 +81,9 @@ func (e *env) allSucceed(fs ...*voidFuture) {
 // has its place in the queue.
 func (e *env) queueUp(dev *devctx.Device, submit func() error) *voidFuture {
 	e.Helper()
-	before := dev.Stats().InFlight
+	before := dev.Stats().Submitted
 	call := e.startCall(submit)
-	e.pollUntil("the op is queued", func() bool { return dev.Stats().InFlight > before || !unresolved(call) })
+	e.pollUntil("the op is queued", func() bool { return dev.Stats().Submitted > before || !unresolved(call) })
 	return call
 }
 
