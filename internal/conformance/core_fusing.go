@@ -150,6 +150,9 @@ func fusedOpsKeepOrderUnderCancels(e *env) {
 	want, counted := len(kept)+len(runOn), dev.Stats().Fused
 	e.succeeds(dev.Close())
 	fused := slices.DeleteFunc(j.named("short"), func(event devctx.Event) bool { return !event.Fused })
+	if !fuses(dev) {
+		want = 0
+	}
 	if len(fused) != want || counted < uint64(want) {
 		e.Errorf("%d events say fused and Stats.Fused is %d; want %d", len(fused), counted, want)
 	}

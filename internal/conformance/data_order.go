@@ -21,6 +21,9 @@ func orderChecks() []check {
 }
 
 func readersOverlapAndAWriterWaits(e *env) {
+	if e.dev.Info().Queues == 1 {
+		e.Skipf("%s has one queue, on which nothing overlaps", e.dev)
+	}
 	e.reopen(devctx.WithLanes(1))
 	first, second, third := e.newStream(), e.newStream(), e.newStream()
 	ctx, tools, plug, data := e.Context(), e.toolbox(), e.newPlug(e.dev), noise(blockWords, 1)
