@@ -11,6 +11,10 @@ require (
 	go.uber.org/goleak v1.3.0
 )
 
-require github.com/go-webgpu/goffi v0.6.3 // indirect
+require (
+	github.com/go-webgpu/goffi v0.6.3 // indirect
+	golang.org/x/sync v0.25.0 // indirect
+	golang.org/x/sys v0.51.0 // indirect
+)
 
 replace github.com/gpuasync/gpuasync => ../

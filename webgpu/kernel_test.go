@@ -104,7 +104,7 @@ func TestModule(t *testing.T) {
 	fromWindows := "\ufeff" + strings.ReplaceAll(wgslkernels.WGSL, "\n", "\r\n") + "\x00"
 	m, err := r.dev.Load(driver.Source{WGSL: fromWindows})
 	check(t, err)
-	if got, want := m.Names(), []string{"affine", "empty", "index3d", "mix", "saxpy"}; !slices.Equal(got, want) {
+	if got, want := m.Names(), []string{"affine", "apply_struct", "empty", "index3d", "mix", "saxpy"}; !slices.Equal(got, want) {
 		t.Errorf("got kernels %v, want %v", got, want)
 	}
 	_, err = m.Function("count")

@@ -86,17 +86,25 @@ func (provider) List() ([]driver.Info, error) {
 	return infos, nil
 }
 
-func (provider) Open(ordinal int, cfg driver.Config) (driver.Device, error) {
+func adapterAt(ordinal int) (hal.ExposedAdapter, error) {
 	found, err := adapters()
+	if err != nil {
+		return hal.ExposedAdapter{}, err
+	}
+	if ordinal < 0 || ordinal >= len(found) {
+		return hal.ExposedAdapter{}, fmt.Errorf("%w: no WebGPU adapter %d; there are %d, counted from 0", driver.ErrUnavailable, ordinal, len(found))
+	}
+	return found[ordinal], nil
+}
+
+func (provider) Open(ordinal int, cfg driver.Config) (driver.Device, error) {
+	adapter, err := adapterAt(ordinal)
 	if err != nil {
 		return nil, err
 	}
-	if ordinal < 0 || ordinal >= len(found) {
-		return nil, fmt.Errorf("%w: no WebGPU adapter %d; there are %d, counted from 0", driver.ErrUnavailable, ordinal, len(found))
-	}
-	d, err := openDevice(describe(ordinal, found[ordinal]), found[ordinal], cfg)
+	d, err := openDevice(describe(ordinal, adapter), adapter, cfg)
 	if err != nil {
-		return nil, fmt.Errorf("%w: opening %s: %w", driver.ErrUnavailable, found[ordinal].Info.Name, err)
+		return nil, fmt.Errorf("%w: opening %s: %w", driver.ErrUnavailable, adapter.Info.Name, err)
 	}
 	return d, nil
 }

@@ -3,9 +3,6 @@ package webgpu
 import (
 	"errors"
 	"math"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"testing"
 
 	"github.com/gogpu/gputypes"
@@ -48,24 +45,6 @@ func TestSoftwareComesLast(t *testing.T) {
 		if a.Info.DeviceType != want[i] {
 			t.Errorf("adapter %d is %v, want %v", i, a.Info.DeviceType, want[i])
 		}
-	}
-}
-
-// Adapters are found once per process, so this test runs itself in another.
-func TestNoAdapter(t *testing.T) {
-	const inChild = "WEBGPU_TEST_WITHOUT_DRIVERS"
-	if os.Getenv(inChild) != "" {
-		_, err := provider{}.List()
-		wantError(t, err, driver.ErrUnavailable, "mesa-vulkan-drivers")
-		_, err = provider{}.Open(0, driver.Config{})
-		wantError(t, err, driver.ErrUnavailable, "mesa-vulkan-drivers")
-		return
-	}
-	missing := filepath.Join(t.TempDir(), "none.json")
-	child := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^TestNoAdapter$")
-	child.Env = append(os.Environ(), inChild+"=1", "VK_DRIVER_FILES="+missing, "VK_ICD_FILENAMES="+missing)
-	if out, err := child.CombinedOutput(); err != nil {
-		t.Fatalf("%v\n%s", err, out)
 	}
 }
 

@@ -49,3 +49,23 @@ fn index3d(@builtin(global_invocation_id) id: vec3<u32>, @builtin(num_workgroups
     let i = (id.z * blocks.y * 4u + id.y) * blocks.x * 8u + id.x;
     dst[i] = i;
 }
+
+// bias holds the bits of a float64, low word first.
+struct Params { scale: f32, offset: i32, bias: vec2<u32> }
+struct ApplyParams { p: Params, n: i32 }
+@group(0) @binding(2) var<uniform> apply_params: ApplyParams;
+
+// narrow truncates a float64 that is zero or a normal float32's size.
+fn narrow(bits: vec2<u32>) -> f32 {
+    let exponent = (bits.y >> 20u) & 0x7ffu;
+    let fraction = ((bits.y & 0xfffffu) << 3u) | (bits.x >> 29u);
+    let magnitude = select(((exponent - (1023u - 127u)) << 23u) | fraction, 0u, exponent == 0u);
+    return bitcast<f32>((bits.y & 0x80000000u) | magnitude);
+}
+
+@compute @workgroup_size(threads)
+fn apply_struct(@builtin(global_invocation_id) id: vec3<u32>, @builtin(num_workgroups) blocks: vec3<u32>) {
+    for (var i = id.x; i < count(apply_params.n); i += blocks.x * threads) {
+        y[i] = y[i] * apply_params.p.scale + f32(apply_params.p.offset) + narrow(apply_params.p.bias);
+    }
+}
