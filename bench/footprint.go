@@ -144,6 +144,17 @@ func (r *rig) idleCores() error {
 	if err := r.run(r.delayFor(time.Millisecond)); err != nil {
 		return err
 	}
+	if err := r.idle("idle_cores"); err != nil || r.raw == nil {
+		return err
+	}
+	// The driver's own threads wake up as long as any context exists.
+	if err := r.dev.Close(); err != nil {
+		return err
+	}
+	return r.idle("idle_cores_driver_alone")
+}
+
+func (r *rig) idle(key string) error {
 	// Otherwise the runtime returns memory in the background, which would count.
 	debug.FreeOSMemory()
 	time.Sleep(r.window(200 * time.Millisecond))
@@ -156,7 +167,7 @@ func (r *rig) idleCores() error {
 		return nil, r.ctx.Err()
 	})
 	if err == nil {
-		r.report.addValue("idle_cores", idle.cores())
+		r.report.addValue(key, idle.cores())
 	}
 	return err
 }

@@ -5,6 +5,7 @@ import "github.com/gpuasync/gpuasync/devctx"
 func coreChecks() []check {
 	byFlag := func(v variant) bool { return v.mode == devctx.Flag }
 	byCallback := func(v variant) bool { return v.mode == devctx.Callback && v.spin }
+	eachMode := func(v variant) bool { return v.spin && !v.oneProc }
 	justOnce := func(v variant) bool { return v.isDefault() && !v.oneProc }
 	return []check{
 		{name: "AwaitShowsAllTheData", run: awaitShowsAllTheData},
@@ -29,6 +30,8 @@ func coreChecks() []check {
 
 		{name: "AdmissionIsFIFO", run: admissionIsFIFO},
 		{name: "CancelledInTheQueueNeverRuns", run: cancelledInTheQueueNeverRuns},
+		{name: "CrowdsOnSharedContextsAreCancelledApart", run: crowdsOnSharedContextsAreCancelledApart, once: true},
+		{name: "AdmissionStopsBeforeTheDriverBlocks", run: admissionStopsBeforeTheDriverBlocks, only: eachMode},
 		{name: "TooLargeOpRunsAlone", run: tooLargeOpRunsAlone},
 		{name: "RefusedOpChangesNothing", run: refusedOpChangesNothing, once: true},
 		{name: "OutOfMemoryRecovers", run: outOfMemoryRecovers, once: true},
@@ -36,6 +39,7 @@ func coreChecks() []check {
 		{name: "LongSeqIsFused", run: longSeqIsFused},
 		{name: "ContendedShortOpsAddUp", run: contendedShortOpsAddUp},
 		{name: "FusedOpsKeepOrderUnderCancels", run: fusedOpsKeepOrderUnderCancels},
+		{name: "FusedKernelsOnOneBufferKeepOrder", run: fusedKernelsOnOneBufferKeepOrder, once: true},
 		{name: "UnmarkedOpEndsBeforeLaterWork", run: unmarkedOpEndsBeforeLaterWork},
 
 		{name: "CloseWakesAndDrains", run: closeWakesAndDrains},

@@ -119,7 +119,10 @@ func (e *env) many(n int) int {
 }
 
 func cancelsRecycleSlots(e *env) {
-	const wave = 125 // fits on a lane
+	wave := 125 // fits on a lane
+	if e.mode == devctx.Callback {
+		wave = 40
+	}
 	ctx, plugs, l := e.patiently(), e.plugsOrFills(e.dev), e.newLedger(e.dev, 1)
 	stream := testdev.Must(e.dev.NewStream(0))(e)
 	idle, poolSize, cancelled := reactor.ReadStats().SlotsInUse, 0, 0

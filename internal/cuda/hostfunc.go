@@ -17,6 +17,10 @@ const (
 	idBits  = 64 - seqBits
 )
 
+// maxHostFuncs leaves room under the 57 kernels, each followed by a host function,
+// at which driver 580 blocks the caller.
+const maxHostFuncs = 48
+
 // trampoline is the only callback of the process, because they are never freed.
 var trampoline = sync.OnceValue(func() uintptr { return purego.NewCallback(deliver) })
 

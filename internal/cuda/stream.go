@@ -67,7 +67,7 @@ func (s *stream) attachCounter(notify func()) (err error) {
 
 func (s *stream) Counter() driver.Counter {
 	if s.listener != nil {
-		return driver.Counter{Word: &s.listener.word, Notified: true}
+		return driver.Counter{Word: &s.listener.word, Notified: true, MaxPending: maxHostFuncs}
 	}
 	return driver.Counter{Word: s.flag.word}
 }

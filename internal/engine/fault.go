@@ -23,6 +23,7 @@ const (
 // is silent, so the gpu's goroutine asks the driver about overdue lanes.
 type gpu struct {
 	devices atomic.Pointer[[]*Device] // written under gpus.mu
+	lost    atomic.Pointer[error]
 
 	alert   atomic.Bool // the goroutine is ticking, or has been told to
 	wake    chan struct{}
@@ -133,7 +134,9 @@ func (d *Device) Lose(cause error) {
 		cause = fmt.Errorf("%w: %w", driver.ErrDeviceLost, cause)
 	}
 	devices := *d.gpu.devices.Load()
-	err := fmt.Errorf("%s (in flight: %s): %w", d, suspects(devices), cause)
+	// The first to notice names the suspects; by the second, some are gone.
+	d.gpu.lost.CompareAndSwap(nil, new(fmt.Errorf("%s (in flight: %s): %w", d, suspects(devices), cause)))
+	err := *d.gpu.lost.Load()
 	d.failWork(err)
 	for _, sibling := range devices {
 		sibling.failWork(err)

@@ -21,6 +21,8 @@ type Lane struct {
 	priority int
 	// unordered says that the lane has not promised to keep independent ops in order.
 	unordered bool
+	// leastCost is charged for even the smallest op, to bound the signals in flight.
+	leastCost int
 	stream    driver.Stream
 	fuser     driver.Fuser // or nil
 	counter   *atomic.Uint64
@@ -68,7 +70,7 @@ const (
 // join admits r, which the caller has added to the load. If it returns true, the
 // caller leads with a batch of r alone; otherwise r will get a message.
 func (l *Lane) join(ctx context.Context, r *record) (leads bool) {
-	r.lane = l
+	r.lane, r.cost = l, max(r.cost, l.leastCost)
 	done, popular := ctx.Done(), false
 	l.mu.Lock()
 	leads, err := l.admit(waiting{rec: r, cost: r.cost, weight: r.plan.weight, tried: r.mode == trying})

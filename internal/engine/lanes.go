@@ -64,6 +64,9 @@ func (d *Device) newLane(priority int) (*Lane, error) {
 	}
 	counter := l.stream.Counter()
 	l.counter = counter.Word
+	if counter.MaxPending > 0 {
+		l.leastCost = (d.cfg.QueueDepth + counter.MaxPending - 1) / counter.MaxPending
+	}
 	l.ordered.Store(counter.Word.Load())
 	l.enqueued.seq.Store(counter.Word.Load())
 	l.enqueued.advanced.L = &l.enqueued.mu

@@ -46,7 +46,10 @@ func startObserver(d *Device) *observer {
 		dev: d, events: make(chan rawEvent, observerBacklog),
 		quit: make(chan struct{}), stopped: make(chan struct{}),
 	}
-	go o.run()
+	// The hook may reach a handle, whose cleanup reaches the device. Only the
+	// goroutine keeps it, so that a closed device can be collected.
+	go o.run(d.cfg.Observer)
+	d.cfg.Observer = nil
 	return o
 }
 
@@ -58,22 +61,22 @@ func (o *observer) report(e rawEvent) {
 	}
 }
 
-func (o *observer) run() {
+func (o *observer) run(hook func(Event)) {
 	defer close(o.stopped)
 	for {
 		select {
 		case e := <-o.events:
-			o.deliver(e)
+			o.deliver(hook, e)
 		case <-o.quit:
 			for range len(o.events) {
-				o.deliver(<-o.events)
+				o.deliver(hook, <-o.events)
 			}
 			return
 		}
 	}
 }
 
-func (o *observer) deliver(raw rawEvent) {
+func (o *observer) deliver(hook func(Event), raw rawEvent) {
 	e := Event{
 		Op: raw.plan.Name(), Lane: int(raw.lane), Outcome: raw.outcome, Fused: raw.fused,
 		Submitted: poller.Time(raw.submitted), Ended: poller.Time(raw.ended),
@@ -84,7 +87,7 @@ func (o *observer) deliver(raw rawEvent) {
 	if raw.outcome == Failed {
 		e.Err = raw.err
 	}
-	if err := promise.Guard(func() error { o.dev.cfg.Observer(e); return nil }); err != nil {
+	if err := promise.Guard(func() error { hook(e); return nil }); err != nil {
 		o.dev.log.Error("the observer panicked", "error", err)
 	}
 }

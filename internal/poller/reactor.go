@@ -2,6 +2,7 @@ package poller
 
 import (
 	"runtime"
+	"runtime/metrics"
 	"sync"
 	"sync/atomic"
 )
@@ -22,6 +23,7 @@ type Reactor struct {
 
 	Slots Slots
 
+	runnable [1]metrics.Sample // the reactor's own
 	sleeper  sleeper
 	unpark   chan struct{}
 	stopping atomic.Bool
@@ -33,7 +35,10 @@ type Reactor struct {
 
 // New makes a reactor with no users.
 func New() *Reactor {
-	return &Reactor{unpark: make(chan struct{}, 1), sleeper: newSleeper()}
+	return &Reactor{
+		unpark: make(chan struct{}, 1), sleeper: newSleeper(),
+		runnable: [1]metrics.Sample{{Name: "/sched/goroutines/runnable:goroutines"}},
+	}
 }
 
 // Acquire adds a user, starting the goroutine for the first.
@@ -129,6 +134,9 @@ func (r *Reactor) run(stopped chan<- struct{}) {
 			if !undisturbed || alone {
 				runtime.Gosched()
 				r.countProcs()
+				if r.othersWaiting() {
+					continue
+				}
 			}
 			r.napUntil(now + nap)
 			yieldedAt, undisturbed = Now(), true
@@ -151,6 +159,14 @@ func (r *Reactor) shortestNap(now int64) int64 {
 		}
 	}
 	return nap
+}
+
+// othersWaiting reports whether any goroutine is waiting for a processor. Then the
+// reactor takes turns with them instead of napping on one.
+func (r *Reactor) othersWaiting() bool {
+	metrics.Read(r.runnable[:])
+	value := r.runnable[0].Value
+	return value.Kind() == metrics.KindUint64 && value.Uint64() > 0
 }
 
 func (r *Reactor) park() bool {

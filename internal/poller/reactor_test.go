@@ -239,3 +239,44 @@ func TestAPokeCutsANapShort(t *testing.T) {
 		t.Fatal("the nap went on")
 	}
 }
+
+func TestSprintSpinsOnlyForFreshWorkThatIsNextToEnd(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(4))
+	const budget = time.Minute
+	r := New()
+	r.countProcs()
+	var w *counted
+	looks := 0
+	w = newCounted(r, Counter{SpinBudget: budget, Refresh: func() {
+		if looks++; looks == 100 {
+			w.word.Store(1)
+		}
+	}})
+	first, _ := w.push(1), w.push(2)
+
+	w.Sprint(2, Now(), nil)
+	w.Sprint(1, Now()-int64(budget), nil)
+	if looks > 1 {
+		t.Fatalf("%d looks for an entry that is behind another and one that is old", looks)
+	}
+	w.Sprint(1, Now(), nil)
+	wantEnding(t, first, BySpin)
+}
+
+func TestTheReactorDoesNotNapOnTheOnlyProcessorWhileOthersWait(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	r := New()
+	r.Acquire()
+	defer r.Release()
+	w := newCounted(r, Counter{})
+	ended := w.push(1)
+	w.Arm()
+	for range 1000 {
+		runtime.Gosched()
+	}
+	if naps := r.Stats().Naps; naps > 0 {
+		t.Errorf("%d naps while this goroutine was runnable", naps)
+	}
+	w.complete(1)
+	wantEnding(t, ended, ByPoll)
+}
