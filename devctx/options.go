@@ -94,7 +94,7 @@ func WithCompletion(mode Completion) Option {
 // WithQueueDepth bounds the driver commands in flight on each lane, from 1 to 768;
 // the default is 512. A launch takes two or three. Past the bound Submit waits and
 // TrySubmit fails, and an op that needs more than the bound runs alone. On CUDA, a
-// lane in callback mode also holds at most 48 ops.
+// lane in callback mode also holds at most 24 ops.
 func WithQueueDepth(commands int) Option {
 	return option("WithQueueDepth", commands, commands >= 1 && commands <= engine.MaxQueueDepth,
 		fmt.Sprint("1 to ", engine.MaxQueueDepth), func(c *engine.Config) { c.QueueDepth = commands })

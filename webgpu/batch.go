@@ -22,9 +22,32 @@ type batch struct {
 	encoder    hal.CommandEncoder
 	commands   []hal.CommandBuffer // set by finish
 	submission uint64
+	started    bool // a command has been encoded since the last reset
 	groups     []hal.BindGroup
 	scratch    []*driver.Memory // for uniforms and fill patterns
 	unused     driver.Span      // the end of the last scratch
+
+	// The bind group of the batch's first launch outlives a reset, for when the
+	// same op comes again. If it does, its buffers are still alive.
+	keptFor   *launch
+	keptGroup hal.BindGroup
+}
+
+// keep makes the newest group the one that outlives a reset.
+func (b *batch) keep(l *launch) {
+	newest := len(b.groups) - 1
+	group := b.groups[newest]
+	b.groups = b.groups[:newest]
+	b.dropKept()
+	b.keptFor, b.keptGroup = l, group
+}
+
+// dropKept leaves the kept group to the next reset.
+func (b *batch) dropKept() {
+	if b.keptGroup != nil {
+		b.groups = append(b.groups, b.keptGroup)
+	}
+	b.keptFor, b.keptGroup = nil, nil
 }
 
 // reserve returns n bytes of pinned memory that last until the batch has run.
@@ -66,6 +89,7 @@ func (b *batch) finish() (hal.CommandBuffer, error) {
 
 // reset empties a batch that the device is done with. It keeps one scratch.
 func (b *batch) reset() {
+	b.started = false
 	b.encoder.ResetAll(b.commands)
 	b.commands = dropFront(b.commands, len(b.commands))
 	b.dev.groupMu.Lock()
@@ -91,13 +115,14 @@ func (b *batch) keepScratch(n int) {
 }
 
 func (b *batch) destroy() {
+	b.dropKept()
 	b.reset()
 	b.keepScratch(0)
 	b.encoder.Destroy()
 }
 
-// A batchPool recycles batches. Those who need one do the work, which keeps it
-// off the polling goroutine.
+// A batchPool recycles batches. Submitters do that while the device runs what they
+// have submitted, which keeps it off the polling goroutine and out of their latency.
 type batchPool struct {
 	dev *device
 
@@ -121,7 +146,6 @@ func (p *batchPool) begin() (*batch, error) {
 func (p *batchPool) take() (*batch, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.reclaim(p.dev.queue.completed.Load(), maxSpareBatches)
 	if last := len(p.spare) - 1; last >= 0 {
 		b := p.spare[last]
 		p.spare = p.spare[:last]
@@ -144,6 +168,7 @@ func (p *batchPool) submit(b *batch) (err error) {
 	}
 	p.mu.Lock()
 	p.inFlight = append(p.inFlight, b)
+	p.reclaim(p.dev.queue.completed.Load(), maxSpareBatches)
 	p.mu.Unlock()
 	return nil
 }

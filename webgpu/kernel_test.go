@@ -89,13 +89,38 @@ func TestLaunchesHoldNoResources(t *testing.T) {
 	for i := range uint32(300) {
 		check(t, l.run(affine, 1, buffer[uint32](x), scalar(i), scalar(i), scalar[int32](1)), l.finish())
 	}
-	const oneBatch = 3 // an encoder, a scratch buffer and a bind group
-	if held := r.spy.live.Load() - idle; held > oneBatch {
-		t.Errorf("%d objects are held, want at most %d", held, oneBatch)
+	// Two batches take turns, each with an encoder, a scratch buffer and a kept
+	// bind group. The last one has yet to destroy the group that it kept before.
+	const twoBatches = 2*3 + 1
+	if held := r.spy.live.Load() - idle; held > twoBatches {
+		t.Errorf("%d objects are held, want at most %d", held, twoBatches)
 	}
 	check(t, r.dev.Trim())
 	if held := r.spy.live.Load() - idle; held != 0 {
 		t.Errorf("%d objects are held after Trim", held)
+	}
+}
+
+func TestARepeatedLaunchKeepsItsArguments(t *testing.T) {
+	r := newRig(t, driver.Config{})
+	l, x, affine := r.lane(), r.pinned(4), r.kernel("affine")
+	check(t, l.Fill(x, []byte{0}), l.finish())
+	var launches [2]driver.Launch
+	for i := range launches {
+		var err error
+		launches[i], err = affine.Bind(grid1D(1), []driver.Arg{buffer[uint32](x), scalar[uint32](3), scalar(uint32(i + 1)), scalar[int32](1)})
+		check(t, err)
+	}
+	var want uint32
+	for _, batch := range [][]int{{0}, {0}, {0}, {0}, {1, 0}, {1, 0}, {0, 1}, {1, 1}, {0}, {1}} {
+		for _, i := range batch {
+			check(t, l.Launch(launches[i]))
+			want = want*3 + uint32(i+1)
+		}
+		check(t, l.finish())
+		if got := view[uint32](x)[0]; got != want {
+			t.Fatalf("after %v: got %d, want %d", batch, got, want)
+		}
 	}
 }
 

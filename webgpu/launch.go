@@ -10,7 +10,7 @@ import (
 	"github.com/gpuasync/gpuasync/webgpu/internal/shader"
 )
 
-// A launch is plain data. Its bind group and uniform are made each time it is
+// A launch is plain data. Its bind group and uniform are made when it is
 // enqueued, and belong to the batch.
 type launch struct {
 	kernel *kernel
@@ -55,20 +55,33 @@ func (l *launch) bindGroup(b *batch) (hal.BindGroup, error) {
 	if len(code.Storage) == 0 && code.Uniform == nil {
 		return nil, nil
 	}
+	var uniform driver.Span
+	if code.Uniform != nil {
+		// Devices check the bounds of a uniform 16 bytes at a time.
+		var err error
+		if uniform, err = b.reserve(roundUp(len(l.args.Uniform), 16)); err != nil {
+			return nil, err
+		}
+		copy(uniform.Bytes(), l.args.Uniform)
+	}
+	// A first command's uniform is at the start of the scratch that a reset keeps.
+	keepable := !b.started && (uniform.Mem == nil || uniform.Mem.Size == scratchBytes && uniform.Mem == b.scratch[0])
+	if keepable && b.keptFor == l {
+		return b.keptGroup, nil
+	}
+
 	entries := make([]gputypes.BindGroupEntry, 0, len(code.Storage)+1)
 	for i, s := range code.Storage {
 		entries = append(entries, groupEntry(s.Binding, l.args.Buffers[i]))
 	}
 	if code.Uniform != nil {
-		// Devices check the bounds of a uniform 16 bytes at a time.
-		span, err := b.reserve(roundUp(len(l.args.Uniform), 16))
-		if err != nil {
-			return nil, err
-		}
-		copy(span.Bytes(), l.args.Uniform)
-		entries = append(entries, groupEntry(code.Uniform.Binding, span))
+		entries = append(entries, groupEntry(code.Uniform.Binding, uniform))
 	}
-	return b.newGroup(&hal.BindGroupDescriptor{Layout: l.kernel.groupLayout, Entries: entries})
+	group, err := b.newGroup(&hal.BindGroupDescriptor{Layout: l.kernel.groupLayout, Entries: entries})
+	if err == nil && keepable {
+		b.keep(l)
+	}
+	return group, err
 }
 
 func groupEntry(binding uint32, s driver.Span) gputypes.BindGroupEntry {

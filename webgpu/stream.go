@@ -53,7 +53,9 @@ func (s *stream) encode(command func(*batch) error) (err error) {
 			return err
 		}
 	}
-	return command(s.open)
+	err = command(s.open)
+	s.open.started = true
+	return err
 }
 
 // flush submits the commands so far.

@@ -121,7 +121,7 @@ func (e *env) many(n int) int {
 func cancelsRecycleSlots(e *env) {
 	wave := 125 // fits on a lane
 	if e.mode == devctx.Callback {
-		wave = 40
+		wave = 20
 	}
 	ctx, plugs, l := e.patiently(), e.plugsOrFills(e.dev), e.newLedger(e.dev, 1)
 	stream := testdev.Must(e.dev.NewStream(0))(e)
@@ -241,7 +241,7 @@ func runAllocatesNothing(e *env) {
 }
 
 func statsAddUp(e *env) {
-	const completed, refused, cancelled = 20, 3, 5
+	const completed, refused, cancelled = 12, 3, 5
 	ctx, l, p := e.patiently(), e.newLedger(e.dev, 1), e.newPlug(e.dev)
 	stream := testdev.Must(e.dev.NewStream(0))(e)
 	before := e.dev.Stats()

@@ -23,7 +23,7 @@ func streamsKeepOrder(e *env) {
 
 	// The empty kernel shares no buffer with the plug, so only the stream holds it back.
 	fs := []*voidFuture{p.Submit(ctx, stream), empty.Submit(ctx, stream)}
-	for i := range 50 {
+	for i := range 20 { // a lane in callback mode holds no more
 		e.allSucceed(e.startCall(func() error {
 			fs = append(fs, l.step(i).Submit(ctx, stream))
 			return nil

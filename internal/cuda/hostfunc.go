@@ -17,9 +17,9 @@ const (
 	idBits  = 64 - seqBits
 )
 
-// maxHostFuncs leaves room under the 57 kernels, each followed by a host function,
-// at which driver 580 blocks the caller.
-const maxHostFuncs = 48
+// maxHostFuncs leaves room under the depth at which driver 580 blocks the caller:
+// 57 host functions that follow kernels, or 27 that follow graphs.
+const maxHostFuncs = 24
 
 // trampoline is the only callback of the process, because they are never freed.
 var trampoline = sync.OnceValue(func() uintptr { return purego.NewCallback(deliver) })

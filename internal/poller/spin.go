@@ -50,8 +50,12 @@ func (w *Watch) spin(seq uint64, patience int64) bool {
 }
 
 func (w *Watch) spinUntil(seq uint64, deadline int64) (reached uint64) {
+	loads := loadsPerClockRead
+	if w.refresh != nil {
+		loads = 1 // dearer than the clock
+	}
 	for Now() < deadline {
-		for range loadsPerClockRead {
+		for range loads {
 			if reached = w.Reached(); reached >= seq {
 				return reached
 			}
