@@ -47,5 +47,6 @@ func coreChecks() []check {
 		{name: "ShutdownKeepsItsDeadline", run: shutdownKeepsItsDeadline, only: justOnce},
 		{name: "ExitWithWorkInFlight", run: exitWithWorkInFlight, only: justOnce},
 		{name: "FaultFailsEverything", run: faultFailsEverything},
+		{name: "SilentFaultIsFound", run: silentFaultIsFound, only: eachMode},
 	}
 }

@@ -28,21 +28,24 @@ func (v variant) faultKernel() string {
 	return "fault_address"
 }
 
-func faultFailsEverything(e *env) {
+func faultFailsEverything(e *env) { e.noticesFault(4) }
+
+// silentFaultIsFound has no load, so no submitter stumbles on the fault before the probe.
+func silentFaultIsFound(e *env) { e.noticesFault(0) }
+
+func (e *env) noticesFault(loaders int) {
 	e.kernel(e.dev, e.faultKernel())
 	if e.onCUDA() {
 		e.inChildProcess(func() {
-			if took := e.loseDevice(4); took > faultNotice {
+			if took := e.loseDevice(loaders); took > faultNotice {
 				e.Errorf("want at most %v", faultNotice)
 			}
 		})
 		return
 	}
-	e.loseDevice(4)
-	// Without load, no submitter stumbles on the fault first. A busy machine can
-	// delay any one try.
+	// A busy machine can delay any one try.
 	for range 20 {
-		if e.loseDevice(0) <= faultNotice {
+		if e.loseDevice(loaders) <= faultNotice {
 			return
 		}
 	}
