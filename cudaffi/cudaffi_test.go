@@ -72,6 +72,22 @@ func TestLoad(t *testing.T) {
 	}
 }
 
+func TestNothingLoaded(t *testing.T) {
+	for _, drv := range []*cudaffi.Driver{nil, {}} {
+		if drv.Path() != "" || drv.Version() != 0 || drv.DeviceCount() != 0 {
+			t.Errorf("got version %v and %d devices from %q", drv.Version(), drv.DeviceCount(), drv.Path())
+		}
+		_, err := drv.Device(0)
+		standin.WantError(t, err, cudaffi.ErrNoDriver, "Load")
+		_, err = drv.OpenLibrary("cublas")
+		standin.WantError(t, err, cudaffi.ErrNoDriver, "Load")
+		_, err = drv.Symbol("cuInit")
+		standin.WantError(t, err, cudaffi.ErrNoSymbol, "no library")
+	}
+	_, err := new(cudaffi.Library).Symbol("malloc")
+	standin.WantError(t, err, cudaffi.ErrNoSymbol, "no library")
+}
+
 func TestBadOrdinal(t *testing.T) {
 	drv := load(t)
 	t.Setenv("CUDA_VISIBLE_DEVICES", "3,5")

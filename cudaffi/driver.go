@@ -23,6 +23,8 @@ var (
 	ErrNoSymbol  = errors.New("symbol not found")
 )
 
+var errNotLoaded = fmt.Errorf("%w: get a Driver from Load", ErrNoDriver)
+
 // A Version is a CUDA version as the driver gives it: 1000×major + 10×minor.
 type Version int
 
@@ -33,11 +35,19 @@ func (v Version) major() int { return int(v) / 1000 }
 // String gives the form "12.4".
 func (v Version) String() string { return fmt.Sprintf("%d.%d", v.major(), int(v)%1000/10) }
 
-// A Driver is the initialised CUDA driver, safe for concurrent use.
+// A Driver is the initialised CUDA driver, safe for concurrent use. Get one from [Load].
 type Driver struct {
-	*Library
+	lib     *Library
 	version Version
 	devices int
+}
+
+// orZero lets the nil from a failed Load act as a driver with no devices or symbols.
+func (d *Driver) orZero() Driver {
+	if d == nil {
+		return Driver{}
+	}
+	return *d
 }
 
 // Load opens and initialises the driver, which must support CUDA 12.0 and see a
@@ -52,7 +62,7 @@ func Load() (*Driver, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &Driver{Library: lib}
+	d := &Driver{lib: lib}
 	if err := d.start(); err != nil {
 		return nil, noteOverride(driverVariable, err)
 	}
@@ -66,7 +76,7 @@ func (d *Driver) start() error {
 	}
 	if d.version = Version(version); d.version < oldestDriver {
 		return fmt.Errorf("%w: %s supports CUDA %v, and %v is needed; install NVIDIA driver 525 or later",
-			ErrOldDriver, d.path, d.version, oldestDriver)
+			ErrOldDriver, d.Path(), d.version, oldestDriver)
 	}
 	if err := d.call("cuInit", 0); err != nil {
 		return err
@@ -97,7 +107,7 @@ func (d *Driver) explain(call string, code Code) error {
 	remedy := "check that nvidia-smi works"
 	switch code {
 	case ErrStubLibrary:
-		remedy = d.path + " is the toolkit's link-time stub; install the NVIDIA driver, and keep the stubs directory off the library path"
+		remedy = d.Path() + " is the toolkit's link-time stub; install the NVIDIA driver, and keep the stubs directory off the library path"
 	case ErrNoDevice:
 		remedy = "the driver sees no GPU (" + visibleDevices() + "); check that nvidia-smi lists one, and start a container with --gpus all"
 	case ErrInvalidDevice:
@@ -110,15 +120,24 @@ func (d *Driver) explain(call string, code Code) error {
 	return fmt.Errorf("%s: %w: %s", call, code, remedy)
 }
 
+// Path is [Library.Path] of the driver's library.
+func (d *Driver) Path() string { return d.orZero().lib.Path() }
+
+// Symbol is [Library.Symbol] in the driver's library.
+func (d *Driver) Symbol(name string) (uintptr, error) { return d.orZero().lib.Symbol(name) }
+
 // Version is the newest CUDA version that the driver supports.
-func (d *Driver) Version() Version { return d.version }
+func (d *Driver) Version() Version { return d.orZero().version }
 
 // DeviceCount is how many devices the process can see. It is at least 1.
-func (d *Driver) DeviceCount() int { return d.devices }
+func (d *Driver) DeviceCount() int { return d.orZero().devices }
 
 // Device returns the CUdevice with the given ordinal. An ordinal out of range
 // wraps [ErrInvalidDevice].
 func (d *Driver) Device(ordinal int) (int32, error) {
+	if d.DeviceCount() == 0 {
+		return 0, errNotLoaded
+	}
 	if ordinal < 0 || ordinal >= d.devices {
 		return 0, fmt.Errorf("%w: there is no device %d; choose an ordinal from 0 to %d (%s)",
 			ErrInvalidDevice, ordinal, d.devices-1, visibleDevices())

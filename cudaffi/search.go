@@ -39,6 +39,9 @@ func openDriver() (*Library, error) {
 // it searches the system loader's path, CUDA_HOME, CUDA_PATH and /usr/local/cuda*.
 // An error wraps [ErrNoLibrary].
 func (d *Driver) OpenLibrary(name string) (*Library, error) {
+	if d.DeviceCount() == 0 {
+		return nil, errNotLoaded
+	}
 	if name == "" || strings.ContainsAny(name, "/\\\x00") {
 		return nil, fmt.Errorf("%w: %q is not a short name such as \"cublas\"", ErrNoLibrary, name)
 	}
