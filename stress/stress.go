@@ -34,7 +34,11 @@ func violation(format string, args ...any) error {
 	return fmt.Errorf("%w: %w", ErrViolation, fmt.Errorf(format, args...))
 }
 
-const defaultStall = 30 * time.Second
+const (
+	defaultStall = 30 * time.Second
+	// With less, ordinary scheduling delays are reported as stalls and leaks.
+	minStall = time.Second
+)
 
 // Config describes a run. It lasts until both Duration and Ops are reached, and
 // for at least one round of each kind.
@@ -45,7 +49,8 @@ type Config struct {
 	Duration time.Duration
 	// Ops is the fewest ops to submit. Until then, small launches get most of the time.
 	Ops uint64
-	// Stall is how long nothing may move before that is a violation. The default is 30 s.
+	// Stall is how long nothing may move, or a release be awaited, before that is a
+	// violation. It is at least 1 s, and the default is 30 s.
 	Stall time.Duration
 	// Log, if set, gets progress lines, any violation's report, and last the totals.
 	Log io.Writer
@@ -73,8 +78,8 @@ func Run(ctx context.Context, cfg Config) (Totals, error) {
 		return Totals{}, fmt.Errorf("%w: nil context", devctx.ErrInvalid)
 	case cfg.Duration < 0:
 		return Totals{}, fmt.Errorf("%w: negative duration %s", devctx.ErrInvalid, cfg.Duration)
-	case cfg.Stall < 0:
-		return Totals{}, fmt.Errorf("%w: negative stall limit %s", devctx.ErrInvalid, cfg.Stall)
+	case cfg.Stall != 0 && cfg.Stall < minStall:
+		return Totals{}, fmt.Errorf("%w: stall limit %s is under %s", devctx.ErrInvalid, cfg.Stall, minStall)
 	}
 	cfg.Device, cfg.Stall = cmp.Or(cfg.Device, "auto"), cmp.Or(cfg.Stall, defaultStall)
 	r := newRun(cfg)

@@ -66,6 +66,7 @@ func TestRunThatCannotStart(t *testing.T) {
 		"nil context":       {nil, Config{}, devctx.ErrInvalid},
 		"negative duration": {t.Context(), Config{Duration: -1}, devctx.ErrInvalid},
 		"negative stall":    {t.Context(), Config{Stall: -1}, devctx.ErrInvalid},
+		"short stall":       {t.Context(), Config{Stall: time.Millisecond}, devctx.ErrInvalid},
 		"absent device":     {t.Context(), Config{Device: "cpu:1"}, devctx.ErrUnavailable},
 		"ended context":     {ended, Config{Device: "cpu", Duration: time.Hour}, context.Canceled},
 	} {
