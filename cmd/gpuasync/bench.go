@@ -16,7 +16,7 @@ import (
 
 func runBench(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	cfg := bench.Config{Progress: stderr}
-	fs := flag.NewFlagSet("bench", flag.ContinueOnError)
+	fs := flag.NewFlagSet("gpuasync bench", flag.ContinueOnError)
 	fs.StringVar(&cfg.Device, "device", "auto", "the `name` of the device to measure")
 	fs.Float64Var(&cfg.Scale, "scale", 1, "multiply the length of each round by this `factor`")
 	fs.Func("only", "run only the cases with a key that matches this `regexp`", func(pattern string) (err error) {

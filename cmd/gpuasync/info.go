@@ -12,7 +12,7 @@ import (
 
 // runInfo opens each device, since only that shows its completion mode.
 func runInfo(args []string, stdout, stderr io.Writer) error {
-	if err := parseFlags(flag.NewFlagSet("info", flag.ContinueOnError), args, stderr); err != nil {
+	if err := parseFlags(flag.NewFlagSet("gpuasync info", flag.ContinueOnError), args, stderr); err != nil {
 		return err
 	}
 	infos, unavailable := devctx.List()
