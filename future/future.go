@@ -40,7 +40,8 @@ var (
 )
 
 // A Future is a result that may not have arrived yet. It is safe for concurrent
-// use and must not be copied. A nil *Future has failed with [ErrInvalid].
+// use and must not be copied. A nil *Future has failed with [ErrInvalid], and a
+// zero Future is pending until it is cancelled.
 type Future[T any] promise.Cell[T]
 
 // New returns a pending future and the function that resolves it. resolve never
