@@ -15,7 +15,7 @@
 //
 // Tensors travel by handle, and a run takes its own handle to each one it is given.
 //
-//   - The caller keeps its inputs, and may free them once [Graph.Run] returns.
+//   - The caller keeps its inputs, and may free them once [Graph.Start] returns.
 //   - What a step gets from [Input.Get] or [Alloc] is freed when the step returns.
 //     The memory lasts while a later step or work in flight needs it. To keep it
 //     longer, use [Tensor.Retain].

@@ -60,7 +60,7 @@ func Example() {
 	x, err := flow.NewTensor(buffer, 3)
 	check(err)
 
-	outputs, err := g.Run(ctx, flow.OnDevice(dev), feed.Is(x)).Await(ctx)
+	outputs, err := g.Run(ctx, flow.OnDevice(dev), feed.Is(x))
 	check(err)
 	defer outputs.Free()
 	y, err := fourth.From(outputs)
@@ -81,7 +81,7 @@ func ExampleOnHost() {
 	check(err)
 
 	ctx := context.Background()
-	fmt.Println(g.Run(ctx, flow.OnHost(), text.Is("no  device needed")).Await(ctx))
+	fmt.Println(g.Run(ctx, flow.OnHost(), text.Is("no  device needed")))
 	// Output: map[split.words:[no device needed]] <nil>
 }
 

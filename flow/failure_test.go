@@ -80,7 +80,7 @@ func TestEndingTheContextNamesTheUnfinishedStep(t *testing.T) {
 	g, x := r.graph(), r.tensor(5)
 
 	ctx, cancel := context.WithCancelCause(r.ctx)
-	f := g.Run(ctx, flow.OnDevice(r.dev), r.x.Is(x))
+	f := g.Start(ctx, flow.OnDevice(r.dev), r.x.Is(x))
 	r.receive(reached)
 	cancel(errBroken)
 	_, err := f.Await(r.ctx)
@@ -88,7 +88,7 @@ func TestEndingTheContextNamesTheUnfinishedStep(t *testing.T) {
 	wantError(t, err, errBroken)
 
 	submitted := r.dev.Stats().Submitted
-	wantError(t, errorOf(g.Run(ctx, flow.OnDevice(r.dev), r.x.Is(x)).Await(r.ctx)), errBroken, `step "held"`)
+	wantError(t, errorOf(g.Start(ctx, flow.OnDevice(r.dev), r.x.Is(x)).Await(r.ctx)), errBroken, `step "held"`)
 	if r.dev.Stats().Submitted != submitted {
 		t.Error("a run whose context had ended submitted work")
 	}
@@ -151,7 +151,7 @@ func TestCancelRacesWithCompletion(t *testing.T) {
 	const rounds = 400
 	for round := range rounds {
 		ctx, cancel := context.WithCancel(r.ctx)
-		f := g.Run(ctx, flow.OnDevice(r.dev), r.x.Is(x))
+		f := g.Start(ctx, flow.OnDevice(r.dev), r.x.Is(x))
 		r.receive(reached)
 		for range round % 200 {
 			runtime.Gosched()
@@ -180,7 +180,7 @@ func TestAStepThatNeedsADeviceFailsInProcess(t *testing.T) {
 	} {
 		var b flow.Builder
 		b.Step(name).Do(func(_ context.Context, c *flow.Call) error { return need(c) })
-		f := testdev.Must(b.Build())(t).Run(t.Context(), flow.OnHost())
+		f := testdev.Must(b.Build())(t).Start(t.Context(), flow.OnHost())
 		wantError(t, errorOf(f.Await(t.Context())), flow.ErrNoDevice, `step "`+name+`"`)
 	}
 }
@@ -200,6 +200,6 @@ func TestClosingTheDeviceFailsTheRun(t *testing.T) {
 		y, err := flow.Alloc[uint32](c, length)
 		return errors.Join(err, dev.Close(), out.Set(c, y))
 	})
-	f := testdev.Must(b.Build())(t).Run(t.Context(), flow.OnDevice(dev))
+	f := testdev.Must(b.Build())(t).Start(t.Context(), flow.OnDevice(dev))
 	wantError(t, errorOf(f.Await(t.Context())), devctx.ErrClosed, `step "late"`)
 }

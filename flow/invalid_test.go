@@ -42,7 +42,7 @@ func newChain() *chain {
 }
 
 func (c *chain) run(t *testing.T) (flow.Outputs, error) {
-	return testdev.Must(c.Build())(t).Run(t.Context(), flow.OnHost(), c.n.Is(1)).Await(t.Context())
+	return testdev.Must(c.Build())(t).Run(t.Context(), flow.OnHost(), c.n.Is(1))
 }
 
 func TestBuildNamesEachMistake(t *testing.T) {
@@ -96,7 +96,7 @@ func TestAGraphIgnoresLaterChangesToItsBuilder(t *testing.T) {
 	c.a.Do(nil)
 	flow.Out[int](c.a.Step, "more")
 	flow.Wire(c.b.out, newCounter(&c.Builder, "c").in)
-	outputs := testdev.Must(g.Run(t.Context(), flow.OnHost(), c.n.Is(1)).Await(t.Context()))(t)
+	outputs := testdev.Must(g.Run(t.Context(), flow.OnHost(), c.n.Is(1)))(t)
 	if len(outputs) != 1 || outputs["b.out"] != 3 {
 		t.Errorf("got %v, want only b.out = 3", outputs)
 	}
@@ -108,13 +108,13 @@ func TestRunChecksItsArguments(t *testing.T) {
 	var noGraph *flow.Graph
 	var noContext context.Context
 	for want, err := range map[string]error{
-		"nil graph":                             errorOf(noGraph.Run(ctx, host).Result()),
-		"nil context":                           errorOf(g.Run(noContext, host, one).Result()),
-		"nil device":                            errorOf(g.Run(ctx, flow.OnDevice(nil), one).Result()),
-		"feed n has no value":                   errorOf(g.Run(ctx, host).Result()),
-		"feed n has two values":                 errorOf(g.Run(ctx, host, one, one).Result()),
-		"n, which is not a feed":                errorOf(g.Run(ctx, host, newChain().n.Is(1)).Result()),
-		"value 1 is for an undeclared port":     errorOf(g.Run(ctx, host, one, flow.Value{}).Result()),
+		"nil graph":                             errorOf(noGraph.Start(ctx, host).Result()),
+		"nil context":                           errorOf(g.Start(noContext, host, one).Result()),
+		"nil device":                            errorOf(g.Start(ctx, flow.OnDevice(nil), one).Result()),
+		"feed n has no value":                   errorOf(g.Start(ctx, host).Result()),
+		"feed n has two values":                 errorOf(g.Start(ctx, host, one, one).Result()),
+		"n, which is not a feed":                errorOf(g.Start(ctx, host, newChain().n.Is(1)).Result()),
+		"value 1 is for an undeclared port":     errorOf(g.Start(ctx, host, one, flow.Value{}).Result()),
 		"output b.out has type string, not int": errorOf(c.b.out.From(flow.Outputs{"b.out": ""})),
 	} {
 		wantError(t, err, devctx.ErrInvalid, want)
@@ -127,8 +127,8 @@ func TestRunRefusesABadTensorAndLetsGoOfTheOthers(t *testing.T) {
 	r.join("join", r.x, y)
 	g, good, freed := r.graph(), r.tensor(1), r.tensor(2)
 	freed.Free()
-	wantError(t, errorOf(g.Run(r.ctx, flow.OnDevice(r.dev), r.x.Is(good), y.Is(freed)).Result()), ops.ErrFreed, "feed y")
-	wantError(t, errorOf(g.Run(r.ctx, flow.OnDevice(r.dev), r.x.Is(good), y.Is(nil)).Result()), devctx.ErrInvalid, "feed y")
+	wantError(t, errorOf(g.Start(r.ctx, flow.OnDevice(r.dev), r.x.Is(good), y.Is(freed)).Result()), ops.ErrFreed, "feed y")
+	wantError(t, errorOf(g.Start(r.ctx, flow.OnDevice(r.dev), r.x.Is(good), y.Is(nil)).Result()), devctx.ErrInvalid, "feed y")
 }
 
 func TestMisusingACallFailsTheRun(t *testing.T) {

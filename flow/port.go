@@ -109,7 +109,7 @@ type Value struct {
 	value any
 }
 
-// Is gives the feed a value, for [Graph.Run].
+// Is gives the feed a value, for [Graph.Run] or [Graph.Start].
 func (f Feed[T]) Is(value T) Value { return Value{f.port, value} }
 
 // Outputs holds the values of a run's unconsumed outputs, keyed "step.port".

@@ -69,7 +69,7 @@ func (r *rig) tensor(value uint32) words {
 }
 
 func (r *rig) start(x words) *future.Future[flow.Outputs] {
-	return r.graph().Run(r.ctx, flow.OnDevice(r.dev), r.x.Is(x))
+	return r.graph().Start(r.ctx, flow.OnDevice(r.dev), r.x.Is(x))
 }
 
 func (r *rig) finish(f *future.Future[flow.Outputs]) flow.Outputs {

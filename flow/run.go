@@ -11,7 +11,13 @@ import (
 	"github.com/gpuasync/gpuasync/internal/promise"
 )
 
-// Run starts the graph with a value for each feed, and returns without waiting for
+// Run starts the graph as [Graph.Start] does, and waits for the run to end.
+func (g *Graph) Run(ctx context.Context, on Backend, values ...Value) (Outputs, error) {
+	// The run ends with ctx. A wait that gave up sooner could miss outputs to free.
+	return g.Start(ctx, on, values...).Await(context.Background())
+}
+
+// Start starts the graph with a value for each feed, and returns without waiting for
 // any step. The future has the unconsumed outputs once every step has returned and
 // all the work that they submitted has ended. Until then, do not write to the inputs.
 //
@@ -23,7 +29,7 @@ import (
 // Cancelling the future stops the run in the same way, but resolves it at once
 // with a plain cancellation. If the run finished first its outputs stand, and are
 // still the caller's to free.
-func (g *Graph) Run(ctx context.Context, on Backend, values ...Value) *future.Future[Outputs] {
+func (g *Graph) Start(ctx context.Context, on Backend, values ...Value) *future.Future[Outputs] {
 	f, resolve := future.New[Outputs]()
 	r, err := g.newRun(ctx, on, values)
 	if err != nil {

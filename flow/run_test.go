@@ -79,7 +79,7 @@ func TestTheRunWaitsForWorkThatNoOutputNeeds(t *testing.T) {
 	// Whole runs of another graph give this one every chance to resolve early.
 	other := testdev.Must(new(flow.Builder).Build())(t)
 	for range 100 {
-		r.finish(other.Run(r.ctx, flow.OnHost()))
+		r.finish(other.Start(r.ctx, flow.OnHost()))
 	}
 	wantError(t, errorOf(f.Result()), future.ErrPending)
 	open()
@@ -150,7 +150,7 @@ func TestManyRunsAtOnce(t *testing.T) {
 	var started sync.WaitGroup
 	for i := range futures {
 		x := r.tensor(uint32(i))
-		started.Go(func() { futures[i] = g.Run(r.ctx, flow.OnDevice(r.dev), r.x.Is(x)) })
+		started.Go(func() { futures[i] = g.Start(r.ctx, flow.OnDevice(r.dev), r.x.Is(x)) })
 	}
 	started.Wait()
 	for i, f := range futures {
@@ -212,7 +212,7 @@ func TestBackends(t *testing.T) {
 		{flow.OnHost(), flow.InProcess, nil},
 		{flow.Backend{}, flow.InProcess, nil},
 	} {
-		given := testdev.Must(out.From(r.finish(r.graph().Run(r.ctx, test.backend, r.x.Is(r.tensor(0))))))(t)
+		given := testdev.Must(out.From(r.finish(r.graph().Start(r.ctx, test.backend, r.x.Is(r.tensor(0))))))(t)
 		if test.backend.Mode() != test.mode || test.backend.Device() != test.dev || given != test.dev {
 			t.Errorf("%s: the backend is %s on %p and the step got %p, want %p",
 				test.mode, test.backend.Mode(), test.backend.Device(), given, test.dev)

@@ -76,7 +76,7 @@ func (w *worker) runFlow() error {
 		defer cancel()
 	}
 	w.ledgerOf(w.rig).unseen += diamondSteps
-	f := d.graph.Run(ctx, flow.OnDevice(w.dev), d.x.Is(x), d.salt.Is(salt))
+	f := d.graph.Start(ctx, flow.OnDevice(w.dev), d.x.Is(x), d.salt.Is(salt))
 	handle.Free()
 	how := oneOf(w.rng, awaits, selects, awaitsImpatiently, awaitsInCompany, cancels, cancelsSoon)
 	seen := watch(w, how, f)

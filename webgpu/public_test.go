@@ -105,7 +105,7 @@ func TestFlowKeepsValuesOnTheDevice(t *testing.T) {
 	joined := step("join", step("a", feed, feed, 1), step("b", feed, feed, 2), 3)
 	x := testdev.Must(flow.NewTensor(uploaded(t, dev, progression(n, 0, 1)), n))(t)
 
-	run := testdev.Must(b.Build())(t).Run(t.Context(), flow.OnDevice(dev), feed.Is(x))
+	run := testdev.Must(b.Build())(t).Start(t.Context(), flow.OnDevice(dev), feed.Is(x))
 	outputs := testdev.Must(run.Await(t.Context()))(t)
 	defer outputs.Free()
 	check(t, dev.WaitIdle(t.Context()))

@@ -87,7 +87,7 @@ func stream(ctx context.Context, dev *devctx.Device, mod *ops.Module, size image
 			if err := s.input.Access(ctx, func(pixels []pixel) error { draw(pixels, size, n); return nil }); err != nil {
 				return nil, err
 			}
-			s.done = p.graph.Run(ctx, flow.OnDevice(dev), p.input.Is(s.input), p.into.Is(s.result))
+			s.done = p.graph.Start(ctx, flow.OnDevice(dev), p.input.Is(s.input), p.into.Is(s.result))
 		}
 		if previous := n - 1; previous >= 0 {
 			if err := slots[previous%2].collect(ctx, img); err != nil {
