@@ -73,7 +73,13 @@ func newRig(t *testing.T, inner driver.Provider, planned failure) *rig {
 
 // cpuRig is an open cpu device that closes, and is checked, with the test.
 func cpuRig(t *testing.T) *rig {
-	r := newRig(t, cpu.Provider{}, failure{})
+	return hookedRig(t, cpu.Provider{}, func(string) error { return nil })
+}
+
+// hookedRig is cpuRig for any provider, with a hook that may fail or stall a call.
+func hookedRig(t *testing.T, inner driver.Provider, hook func(call string) error) *rig {
+	r := newRig(t, inner, failure{})
+	r.provider = faulty.Wrap(r, func(call string) error { return errors.Join(r.hook(call), hook(call)) })
 	r.ok(r.open())
 	r.ok(r.load())
 	t.Cleanup(func() { r.ok(r.close()); r.checkNothingLeft() })

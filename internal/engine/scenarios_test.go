@@ -305,3 +305,22 @@ var foreign = scenario{
 		}, func() {}
 	},
 }
+
+// inspected asks about a module and the device. Stats has no error to return.
+var inspected = scenario{
+	name: "inspected", reaches: "Module.Global Device.Reserved",
+	forgives: "Device.Reserved Device.Enter",
+	prepare: func(r *rig) (func() error, func()) {
+		return func() error {
+			counter, err := ops.Global[uint32](r.module, "counter")
+			if err != nil {
+				return err
+			}
+			defer counter.Free()
+			if s := r.dev.Stats(); s.Modules != 1 || counter.Len() == 0 {
+				r.Errorf("Stats counts %d modules, and the variable has %d elements", s.Modules, counter.Len())
+			}
+			return nil
+		}, func() {}
+	},
+}

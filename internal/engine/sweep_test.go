@@ -153,7 +153,7 @@ func TestEachCallFailsOnTheCPU(t *testing.T) {
 
 func TestEachCallFailsOnCUDA(t *testing.T) {
 	standin.Install(t)
-	for _, s := range []scenario{lifecycle, composed, timed, captured, foreign} {
+	for _, s := range []scenario{lifecycle, composed, timed, captured, foreign, inspected} {
 		t.Run(s.name, func(t *testing.T) { sweep(t, cuda.Provider{}, false, s) })
 	}
 	t.Run("timed by callback", func(t *testing.T) { sweep(t, cuda.Provider{}, true, timed) })
