@@ -114,9 +114,9 @@ func (l *Lane) admit(w waiting) (leads bool, err error) {
 }
 
 // fits lets an op too large for the bound run alone. One that was tried has been
-// promised its room.
+// promised its room, and so have the ops ahead of it, which it would wait for.
 func (l *Lane) fits(w *waiting) bool {
-	return l.inFlight == 0 || w.tried || l.inFlight+w.cost <= l.dev.cfg.QueueDepth
+	return l.inFlight == 0 || w.tried || l.queue.tried > 0 || l.inFlight+w.cost <= l.dev.cfg.QueueDepth
 }
 
 // unlockAndPromote offers a vacant lead to the head of the queue. It wakes that

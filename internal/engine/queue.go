@@ -20,6 +20,7 @@ type queue struct {
 	first    int // items[first] is live, if there is one
 	live     int
 	commands int
+	tried    int // of the live
 	turns    uint64
 }
 
@@ -40,6 +41,9 @@ func (q *queue) push(w waiting) uint64 {
 	q.items = append(q.items, w)
 	q.live++
 	q.commands += w.cost
+	if w.tried {
+		q.tried++
+	}
 	return w.turn
 }
 
@@ -54,6 +58,9 @@ func (q *queue) take(i int) *record {
 	r := q.items[i].rec
 	q.items[i].rec = nil
 	q.commands -= q.items[i].cost
+	if q.items[i].tried {
+		q.tried--
+	}
 	if q.live--; q.live == 0 {
 		q.items, q.first = q.items[:0], 0
 		return r

@@ -1,0 +1,50 @@
+package engine_test
+
+import (
+	"context"
+	"sync"
+	"testing"
+
+	"github.com/gpuasync/gpuasync/internal/cpu"
+	"github.com/gpuasync/gpuasync/ops"
+)
+
+func TestTrySubmitDoesNotWaitForRoomThatZeroingTook(t *testing.T) {
+	stalled, resumed := make(chan struct{}), make(chan struct{})
+	resume := sync.OnceFunc(func() { close(resumed) })
+	defer resume()
+	stall := sync.OnceFunc(func() { close(stalled); <-resumed })
+	r := hookedRig(t, cpu.Provider{}, func(call string) error {
+		if call == "Stream.Fill" {
+			stall()
+		}
+		return nil
+	})
+	lane, small := r.stream(), r.words(1).Fill(1)
+	// Each buffer is zeroed first, which doubles the commands that were admitted.
+	var fills []ops.Step
+	for range r.cfg.QueueDepth / 2 {
+		fills = append(fills, r.words(1).Fill(1))
+	}
+	release := r.hold()
+	results := []chan error{start(r.ctx, lane, ops.Seq(fills...))}
+	<-stalled
+	results = append(results, start(r.ctx, lane, small))
+	r.eventually("an op is queued", func() bool { return r.engine().Queued() > 0 })
+	ahead := r.engine().Queued()
+
+	returned, tried := make(chan error, 1), make(chan error, 1)
+	go func() {
+		f := small.TrySubmit(context.WithoutCancel(r.ctx), lane)
+		returned <- nil
+		_, err := f.Await(r.ctx)
+		tried <- err
+	}()
+	r.eventually("the tried op is queued", func() bool { return r.engine().Queued() > ahead })
+	resume()
+	r.want(returned, nil)
+	release()
+	for _, result := range append(results, tried) {
+		r.want(result, nil)
+	}
+}
