@@ -37,8 +37,9 @@ type Device struct {
 	stopWith context.CancelCauseFunc
 	// failure is set once work in flight will not be seen to end.
 	failure atomic.Pointer[error]
-	// oversize counts the ops larger than staging that are not all enqueued.
-	oversize atomic.Int32
+	// stalling counts the ops that may take any time to enqueue: those larger than
+	// staging, and those inside a session's function.
+	stalling atomic.Int32
 
 	own      []*Lane // the lanes that the policy picks from
 	lanes    laneSet

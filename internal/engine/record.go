@@ -86,7 +86,7 @@ func (r *record) await(ctx context.Context, leads bool) message {
 		done = r.lane.relays.outlet(done, r.turn)
 	}
 	for {
-		if leads && r.lead() {
+		if leads && r.lead(done != nil) {
 			return accepted
 		}
 		var m message
@@ -114,10 +114,10 @@ func (r *record) await(ctx context.Context, leads bool) message {
 }
 
 // lead reports whether the submitter has nothing more to wait for.
-func (r *record) lead() bool {
-	if r.plan.window > 0 || (!r.plan.solo && r.dev.oversize.Load() > 0) {
-		// An op larger than staging waits for the device as it goes, as does any op
-		// ordered after it. So they go on a goroutine that the submitter can leave.
+func (r *record) lead(cancellable bool) bool {
+	if r.plan.window > 0 || (cancellable && !r.plan.solo && r.dev.stalling.Load() > 0) {
+		// An op larger than staging waits for the device as it goes, and any op may wait
+		// for a stalling one. So they go on a goroutine that the submitter can leave.
 		r.needWake()
 		r.holders.Add(1)
 		go func() {

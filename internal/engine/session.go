@@ -75,6 +75,10 @@ func (s *Session) enqueue(x *Exec, fn func(*Session) (any, error)) error {
 			return <-ended == nil
 		})
 	}
+	if x.lane != nil {
+		s.dev.stalling.Add(1)
+		defer s.dev.stalling.Add(-1)
+	}
 	// The function may leave another context current; this puts the device's back.
 	defer func() { _, _ = s.dev.drv.Enter() }()
 	if err := s.run(fn); err != nil {

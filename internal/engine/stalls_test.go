@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"github.com/gpuasync/gpuasync/internal/cpu"
+	"github.com/gpuasync/gpuasync/internal/cuda"
+	"github.com/gpuasync/gpuasync/internal/standin"
 	"github.com/gpuasync/gpuasync/ops"
 )
 
@@ -47,4 +49,30 @@ func TestTrySubmitDoesNotWaitForRoomThatZeroingTook(t *testing.T) {
 	for _, result := range append(results, tried) {
 		r.want(result, nil)
 	}
+}
+
+func TestAnOpBehindASessionsFunctionCanBeCancelled(t *testing.T) {
+	standin.Install(t)
+	r := hookedRig(t, cuda.Provider{}, func(string) error { return nil })
+	x, first, second := r.words(1), r.stream(), r.stream()
+	entered, resumed := make(chan struct{}), make(chan struct{})
+	resume := sync.OnceFunc(func() { close(resumed) })
+	defer resume()
+	slow := ops.Raw("slow", func(*ops.Session) (ops.Void, error) {
+		close(entered)
+		<-resumed
+		return ops.Void{}, nil
+	}, ops.Out(x))
+	session := start(r.ctx, first, ops.Seq(slow, x.Fill(1)))
+	<-entered
+
+	ctx, cancel := context.WithCancel(r.ctx)
+	defer cancel()
+	behind := start(ctx, second, x.Fill(7))
+	r.awaitInFlight(2)
+	cancel()
+	r.want(behind, context.Canceled)
+	resume()
+	r.want(session, nil)
+	r.ok(r.gives(x.Download(), 7))
 }

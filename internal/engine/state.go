@@ -104,7 +104,7 @@ func (d *Device) awaitStreaming(ctx context.Context, p *Plan, mayWait bool) erro
 func (r *record) beginStreaming() {
 	streaming := make(chan struct{})
 	r.state.streaming = streaming
-	r.dev.oversize.Add(1)
+	r.dev.stalling.Add(1)
 	for _, u := range r.plan.uses {
 		if u.res.mem != nil {
 			u.res.streaming.Store(&streaming)
@@ -121,7 +121,7 @@ func (r *record) endStreaming() {
 			u.res.streaming.CompareAndSwap(current, nil)
 		}
 	}
-	r.dev.oversize.Add(-1)
+	r.dev.stalling.Add(-1)
 	close(r.state.streaming)
 	r.state.streaming = nil
 }
