@@ -61,7 +61,8 @@ func (d *Device) WaitIdle(ctx context.Context) error { return d.core().WaitIdle(
 func (d *Device) Trim() error { return wrap("trim", d.core().Trim()) }
 
 // Close refuses new work, wakes blocked submitters, waits for the work in flight,
-// and frees everything on the device. Further calls return nil.
+// and frees everything on the device. Further calls return nil. Closing a lost
+// device is no error; [Device.Err] reports the loss.
 func (d *Device) Close() error { return d.Shutdown(context.Background()) }
 
 // Shutdown is Close with a bound. If ctx ends first, it fails the pending futures

@@ -102,6 +102,8 @@ func parseName(name string) (provider driver.Provider, ordinal int, err error) {
 	switch {
 	case ok:
 		return provider, ordinal, nil
+	case kind == "auto":
+		return nil, 0, fmt.Errorf("%w: auto takes no ordinal; name a provider, as in cuda:%d", ErrInvalid, ordinal)
 	case kind == "webgpu":
 		return nil, 0, fmt.Errorf(`%w: import _ "github.com/gpuasync/gpuasync/webgpu" to add it`, ErrUnavailable)
 	}

@@ -38,9 +38,22 @@ const (
 	Single = Policy(engine.Single)
 )
 
+// String is the constant's name.
+func (p Policy) String() string {
+	switch p {
+	case LeastLoaded:
+		return "LeastLoaded"
+	case RoundRobin:
+		return "RoundRobin"
+	case Single:
+		return "Single"
+	}
+	return fmt.Sprintf("Policy(%d)", int(p))
+}
+
 // WithPolicy sets the scheduling policy.
 func WithPolicy(p Policy) Option {
-	return option("WithPolicy", p, p >= LeastLoaded && p <= Single, "LeastLoaded, RoundRobin or Single",
+	return option("WithPolicy", int(p), p >= LeastLoaded && p <= Single, "LeastLoaded, RoundRobin or Single",
 		func(c *engine.Config) { c.Policy = engine.Policy(p) })
 }
 
@@ -118,6 +131,7 @@ func WithStagingBytes(bytes int) Option {
 }
 
 // WithLogger sends rare events, such as opening, a fallback or a fault, to logger.
+// With nil, the default, nothing is logged.
 func WithLogger(logger *slog.Logger) Option {
 	return option("WithLogger", logger, true, "", func(c *engine.Config) { c.Logger = logger })
 }

@@ -119,3 +119,13 @@ func TestStrings(t *testing.T) {
 		}
 	}
 }
+
+func TestPolicyNames(t *testing.T) {
+	for policy, want := range map[devctx.Policy]string{
+		devctx.LeastLoaded: "LeastLoaded", devctx.RoundRobin: "RoundRobin", devctx.Single: "Single", 9: "Policy(9)",
+	} {
+		if got := policy.String(); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}

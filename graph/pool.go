@@ -40,7 +40,8 @@ func (p *Pool) Len() int { return p.core().Len() }
 // Seal makes further holds and captures fail with [devctx.ErrClosed].
 func (p *Pool) Seal() { p.core().Seal() }
 
-// Close lets go of the owner's share. It never blocks, and may be called again.
+// Close lets go of the owner's share: holds and captures then fail with
+// [ops.ErrFreed]. It never blocks, and may be called again.
 func (p *Pool) Close() { p.core().Close() }
 
 func poolError(err error) error {

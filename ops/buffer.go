@@ -7,8 +7,8 @@ import (
 
 // A Buffer is a handle to elements in device memory, safe for concurrent use.
 //
-// T is a number of fixed size, [Float16], [BFloat16], or an array or struct of
-// those. Types that hold an int, a uint or a Go pointer are refused.
+// T is a number of fixed size, a bool, [Float16], [BFloat16], or an array or struct
+// of those. Types that hold an int, a uint or a Go pointer are refused.
 //
 // The memory lives until every handle to it is freed and the work that uses it has
 // ended. A handle dropped without Free is freed by the garbage collector, which

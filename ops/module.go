@@ -78,6 +78,7 @@ func (k *Kernel) Name() string { return (*engine.Kernel)(k).Name() }
 // Launch runs the kernel on a grid. Each argument is [Memory], a graph's Param, or
 // a value of a type that a [Buffer] can hold, and must match the kernel's parameter:
 // pass int32(n) for an int and float32(x) for a float. Values are copied now.
+// Errors number the arguments from 0.
 func (k *Kernel) Launch(grid Grid, args ...any) Op[Void] {
 	return Op[Void](engine.Launch((*engine.Kernel)(k), driver.Grid(grid), args, asMemory))
 }

@@ -164,6 +164,7 @@ func paramsChangePerReplay(e *env) {
 		wantContents(e, x, repeated(c.want, blockWords))
 	}
 	e.fails(e.attempt(g.Replay(graph.NewParam[uint32](0).Is(1))), devctx.ErrInvalid, "does not use")
+	e.fails(e.attempt(g.Replay(add.Is(1), add.Is(2))), devctx.ErrInvalid, "already has")
 	e.fails(justErr(graph.Capture(e.dev, tools.affineBy(x, mul, graph.NewParam(0.5)))), devctx.ErrInvalid, "argument 2")
 	e.fails(justErr(graph.Capture(e.dev, tools.affineBy(x, mul, graph.NewParam(1)))), devctx.ErrInvalid, "int32")
 }

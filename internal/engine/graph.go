@@ -192,6 +192,9 @@ func (b *graphBody) bind(settings []Setting) ([]driver.Launch, error) {
 		if !used {
 			return nil, fmt.Errorf("%w: value %d is for a Param that the graph does not use", driver.ErrInvalid, i)
 		}
+		if _, twice := values[s.Param]; twice {
+			return nil, fmt.Errorf("%w: value %d is for a Param that already has one", driver.ErrInvalid, i)
+		}
 		value, err := scalarArg(s.Value)
 		if err != nil {
 			return nil, err

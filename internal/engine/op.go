@@ -103,7 +103,9 @@ func concat(keepFrom int, parts ...*Plan) *Plan {
 			p.err = fmt.Errorf("part %d: %w", i, errZeroOp)
 			return p
 		case part.err != nil:
-			p.err = fmt.Errorf("%s: %w", part.Name(), part.err)
+			if p.err = part.err; part.label != p.label {
+				p.err = fmt.Errorf("%s: %w", part.Name(), part.err)
+			}
 			return p
 		}
 		p.steps = append(p.steps, part.steps...)
