@@ -32,7 +32,6 @@ func TestNames(t *testing.T) {
 		" cpu":                     {devctx.ErrInvalid},
 		"auto:0":                   {devctx.ErrInvalid},
 		":0":                       {devctx.ErrInvalid},
-		"auto:0":                   {devctx.ErrInvalid, "auto takes no ordinal"},
 		"cpu:":                     {devctx.ErrInvalid, "ordinal"},
 		"cpu:-1":                   {devctx.ErrInvalid, "ordinal"},
 		"cpu:0:0":                  {devctx.ErrInvalid, "ordinal"},

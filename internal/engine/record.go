@@ -115,7 +115,7 @@ func (r *record) await(ctx context.Context, leads bool) message {
 
 // lead reports whether the submitter has nothing more to wait for.
 func (r *record) lead(cancellable bool) bool {
-	if r.plan.window > 0 || (cancellable && !r.plan.solo && r.dev.stalling.Load() > 0) {
+	if r.plan.window > 0 || (cancellable && !r.plan.solo && r.mayMeetStall()) {
 		// An op larger than staging waits for the device as it goes, and any op may wait
 		// for a stalling one. So they go on a goroutine that the submitter can leave.
 		r.needWake()

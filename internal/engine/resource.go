@@ -45,6 +45,7 @@ type Resource struct {
 	// unzeroed is cleared by the first op to use the buffer, which zeroes it on
 	// its own lane. So Alloc waits for no stream, and no op waits for Alloc.
 	unzeroed  atomic.Bool
+	stalling  atomic.Int32 // its users among dev.stalling
 	streaming atomic.Pointer[chan struct{}]
 	order     orderState
 	pins      int // dev.live.mu; uses by the host, which outlive even Close

@@ -76,8 +76,8 @@ func (s *Session) enqueue(x *Exec, fn func(*Session) (any, error)) error {
 		})
 	}
 	if x.lane != nil {
-		s.dev.stalling.Add(1)
-		defer s.dev.stalling.Add(-1)
+		x.rec.stall(+1)
+		defer x.rec.stall(-1)
 	}
 	// The function may leave another context current; this puts the device's back.
 	defer func() { _, _ = s.dev.drv.Enter() }()

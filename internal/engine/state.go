@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"sync"
 
-	"github.com/gpuasync/gpuasync/internal/driver"
 	"github.com/gpuasync/gpuasync/internal/staging"
 )
 
@@ -73,57 +72,6 @@ func (p *Plan) inStep(s *step, err error) error {
 		return err
 	}
 	return fmt.Errorf("%s: %w", s.name, err)
-}
-
-// awaitStreaming waits, while ctx can still end the wait, for ops larger than
-// staging that this one would otherwise have to wait for as a leader.
-func (d *Device) awaitStreaming(ctx context.Context, p *Plan, mayWait bool) error {
-	for _, u := range p.uses {
-		streaming := u.res.streaming.Load()
-		if streaming == nil {
-			continue
-		}
-		if !mayWait {
-			return driver.ErrBusy
-		}
-		err := d.block(ctx, func(ctx context.Context) error {
-			select {
-			case <-*streaming:
-				return nil
-			case <-ctx.Done():
-				return ctx.Err()
-			}
-		})
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (r *record) beginStreaming() {
-	streaming := make(chan struct{})
-	r.state.streaming = streaming
-	r.dev.stalling.Add(1)
-	for _, u := range r.plan.uses {
-		if u.res.mem != nil {
-			u.res.streaming.Store(&streaming)
-		}
-	}
-}
-
-func (r *record) endStreaming() {
-	if r.plan.window == 0 || r.state.streaming == nil {
-		return
-	}
-	for _, u := range r.plan.uses {
-		if current := u.res.streaming.Load(); current != nil && *current == r.state.streaming {
-			u.res.streaming.CompareAndSwap(current, nil)
-		}
-	}
-	r.dev.stalling.Add(-1)
-	close(r.state.streaming)
-	r.state.streaming = nil
 }
 
 // deliver returns the values of the plan's outputs, valid until release. An op

@@ -19,7 +19,7 @@ func (w *Watch) Spin(seq uint64, estimate *Estimate) bool {
 	if estimate.exceeds(w.budget) {
 		patience = 0
 		if expected := estimate.expected.Load(); expected > 0 && expected <= napWorth*w.budget {
-			patience = expected + w.budget
+			patience = min(expected, longestSpin) + w.budget
 		}
 	}
 	return w.spin(seq, patience)
