@@ -77,9 +77,6 @@ const allocTries = 2
 
 // FailNextAlloc fails the next allocation of device memory with
 // [devctx.ErrOutOfMemory]. The device stays usable. Each call fails one more.
-//
-// The device tries twice before it gives up, so two allocations that race can
-// each take one refusal and both succeed. Under concurrency, use a memory cap.
 func (c *Control) FailNextAlloc() {
 	c.mu.Lock()
 	defer c.mu.Unlock()

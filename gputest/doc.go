@@ -19,7 +19,7 @@
 //		_, err := op.Run(ctx, dev) // context.DeadlineExceeded, in no real time
 //	})
 //
-// A fault is silent, as on a GPU, so the device looks for one every 10 ms while
+// A fault is silent, as on a GPU, so the device looks for one every 25 ms while
 // it has work. In a bubble, a kernel's panic therefore shows only once the clock
 // has moved, and waiting for held work with no deadline hangs the test rather
 // than being reported as a deadlock.

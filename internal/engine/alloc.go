@@ -59,6 +59,8 @@ func (d *Device) alloc(n int, elem Element, zeroed bool) (*Buffer, error) {
 func (r *Resource) whole() driver.Span { return driver.Span{Mem: r.mem, Len: r.size} }
 
 func (d *Device) allocDevice(size int) (mem *driver.Memory, err error) {
+	d.allocMu.Lock()
+	defer d.allocMu.Unlock()
 	alloc := func() error {
 		mem, err = d.drv.Alloc(size)
 		return err
@@ -136,6 +138,8 @@ func (d *Device) Trim() error {
 }
 
 func (d *Device) pin(size int) (mem *driver.Memory, err error) {
+	d.pinMu.Lock()
+	defer d.pinMu.Unlock()
 	err = d.call(func() error {
 		if mem, err = d.drv.AllocHost(size); err == nil {
 			d.totals.pinnedBytes.Add(int64(mem.Size))

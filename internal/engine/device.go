@@ -48,10 +48,13 @@ type Device struct {
 	observer *observer
 	staging  *staging.Pool
 	pinned   pinnedCache
-	live     registry
-	closing  closing
-	probing  probeGuard
-	totals   totals
+	// These are held across the provider's allocations. The driver takes them one at
+	// a time anyway, and a goroutine that waits there holds a thread.
+	allocMu, pinMu sync.Mutex
+	live           registry
+	closing        closing
+	probing        probeGuard
+	totals         totals
 
 	_       cacheLine
 	active  gate

@@ -14,8 +14,10 @@ import (
 )
 
 const (
-	// probeEvery is both the period of the probe and the age at which work is overdue.
-	probeEvery  = 10 * time.Millisecond
+	// Each tick wakes a thread, so the period is as long as it can be while a fault
+	// is still found within 50 ms.
+	probeEvery  = 25 * time.Millisecond
+	overdue     = probeEvery / 2
 	maxSuspects = 8
 )
 
@@ -116,7 +118,7 @@ func (d *Device) probe() (busy bool) {
 		since, waiting := l.watch.Oldest()
 		busy = busy || waiting
 		// An isolated device may live on a fake clock, where ages mean nothing.
-		if waiting && (d.cfg.Isolated || poller.Now()-since >= int64(probeEvery)) {
+		if waiting && (d.cfg.Isolated || poller.Now()-since >= int64(overdue)) {
 			if err := d.call(l.stream.Query); err != nil && d.failed() == nil {
 				d.log.Warn("cannot query a lane", "lane", l.id, "error", err)
 			}
