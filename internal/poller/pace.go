@@ -21,9 +21,8 @@ const (
 	napFloor    = 50 * microsecond
 	longestNap  = 2000 * microsecond
 
-	// Work with an estimate is first left alone for firstNap, or a sixteenth of it.
-	firstNap            = 200 * microsecond
-	longestExpectantNap = 4 * longestNap
+	// firstNap is the longest that work with an estimate is left alone at first.
+	firstNap = 200 * microsecond
 	// lead is how early the reactor is back for work that it expects to end.
 	lead = 40 * microsecond
 	// A long nap overshoots more, so it stops approach early and a short one follows.
@@ -71,7 +70,7 @@ func (p *pace) nap(now, spinBudget int64) int64 {
 			early -= approach
 		}
 		// Looking now and then bounds the harm when the estimate is far too long.
-		return min(early, max(2*waited, firstNap, p.from/16), longestExpectantNap)
+		return min(early, max(2*waited, firstNap), longestNap)
 	}
 	if spinBudget > 0 && waited < max(spinBudget, p.to) {
 		return 0

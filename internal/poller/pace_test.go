@@ -50,7 +50,7 @@ func TestNapsAreBoundedAndNoBudgetMeansNoSpin(t *testing.T) {
 		var p pace
 		p.begin(&Entry{Seq: 1, Estimate: &e, Since: duration()})
 		now, budget := duration(), random.Int64N(2)*testBudget
-		if nap := p.nap(now, budget); nap < 0 || nap > longestExpectantNap || (nap == 0 && budget == 0) {
+		if nap := p.nap(now, budget); nap < 0 || nap > longestNap || (nap == 0 && budget == 0) {
 			t.Fatalf("a nap of %d at %d, with a budget of %d and %+v", nap, now, budget, p)
 		}
 	}

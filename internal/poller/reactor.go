@@ -152,7 +152,7 @@ func (r *Reactor) spinBudget() (budget int64) {
 }
 
 func (r *Reactor) shortestNap(now int64) int64 {
-	nap := longestExpectantNap
+	nap := longestNap
 	for _, w := range r.busy {
 		if !w.notified {
 			nap = min(nap, w.pace.nap(now, w.budget))
