@@ -16,21 +16,19 @@ import (
 
 // List describes the public packages of the module in dir, sorted.
 func List(dir string) ([]string, error) {
-	const format = "{{.ImportPath}}\t{{.Export}}\t{{if and (not .DepOnly) (ne .Name `main`)}}own{{end}}"
-	list := exec.Command("go", "list", "-export", "-deps", "-f", format, "./...")
-	list.Dir, list.Stderr = dir, os.Stderr
-	out, err := list.Output()
+	public, err := goList(dir, "-f", "{{if ne .Name `main`}}{{.ImportPath}}{{end}}", "./...")
 	if err != nil {
-		return nil, fmt.Errorf("go list: %w", err)
+		return nil, err
+	}
+	public = slices.DeleteFunc(public, func(path string) bool { return strings.Contains(path, "/internal/") })
+	built, err := goList(dir, append([]string{"-export", "-deps", "-f", "{{.ImportPath}}={{.Export}}"}, public...)...)
+	if err != nil {
+		return nil, err
 	}
 	exports := map[string]string{}
-	var public []string
-	for line := range strings.Lines(string(out)) {
-		fields := strings.Split(strings.TrimRight(line, "\r\n"), "\t")
-		exports[fields[0]] = fields[1]
-		if fields[2] == "own" && fields[1] != "" && !strings.Contains(fields[0], "/internal/") {
-			public = append(public, fields[0])
-		}
+	for _, line := range built {
+		path, file, _ := strings.Cut(line, "=")
+		exports[path] = file
 	}
 
 	imports := importer.ForCompiler(token.NewFileSet(), "gc", func(path string) (io.ReadCloser, error) {
@@ -46,6 +44,20 @@ func List(dir string) ([]string, error) {
 	}
 	slices.Sort(lines)
 	return lines, nil
+}
+
+func goList(dir string, args ...string) (lines []string, err error) {
+	list := exec.Command("go", append([]string{"list"}, args...)...)
+	list.Dir, list.Stderr = dir, os.Stderr
+	out, err := list.Output()
+	if err != nil {
+		return nil, fmt.Errorf("go list: %w", err)
+	}
+	return splitLines(out), nil
+}
+
+func splitLines(text []byte) []string {
+	return strings.FieldsFunc(string(text), func(r rune) bool { return r == '\n' || r == '\r' })
 }
 
 // Describe lists what a package exports.

@@ -25,7 +25,7 @@ func TestAPIMatchesTheListing(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	released := strings.FieldsFunc(string(text), func(r rune) bool { return r == '\n' || r == '\r' })
+	released := splitLines(text)
 
 	for _, line := range released {
 		if !slices.Contains(current, line) {
