@@ -17,6 +17,17 @@ var update = flag.Bool("update", false, "add new API to api.txt")
 const listing = "../../api.txt"
 
 func TestAPIMatchesTheListing(t *testing.T) {
+	// The test cache sees only what this process reads, and not what go list does.
+	dirs, err := goList("../..", "-f", "{{.Dir}}", "./...")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, dir := range dirs {
+		if _, err := os.ReadDir(dir); err != nil {
+			t.Fatal(err)
+		}
+	}
+
 	current, err := List("../..")
 	if err != nil {
 		t.Fatal(err)
