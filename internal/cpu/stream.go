@@ -54,7 +54,7 @@ func (d *Device) NewStream(_ int, notify func()) (driver.Stream, error) {
 func (*stream) Handle() uintptr { return 0 }
 
 func (s *stream) Counter() driver.Counter {
-	return driver.Counter{Word: &s.counter.word, Notified: s.notify != nil}
+	return driver.Counter{Word: &s.counter.word, Notified: s.notify != nil, InProcess: true}
 }
 
 func (s *stream) Launch(l driver.Launch) error {

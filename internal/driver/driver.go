@@ -111,6 +111,9 @@ type Counter struct {
 	// Refresh, if set, brings Word up to date. It is called before each poll,
 	// from any goroutine, and must be quick and never block.
 	Refresh func()
+	// InProcess says that a goroutine does the work, so a waiter must not keep
+	// the processor from it.
+	InProcess bool
 	// MaxPending, if not 0, is the most signals that may be in flight before
 	// enqueuing blocks, however few commands come between them.
 	MaxPending int

@@ -49,6 +49,9 @@ func (d *Device) Shutdown(ctx context.Context) error {
 	case <-c.done:
 	case <-c.abandon.Done():
 	case <-ctx.Done():
+		if isClosed(c.done) {
+			break
+		}
 		cause := promise.ContextError(ctx)
 		c.abandonWith(fmt.Errorf("shut down %s: what was in use is leaked: %w", d, cause))
 		d.failWork(fmt.Errorf("%s is %w: Shutdown gave up waiting for its work", d, driver.ErrClosed))

@@ -72,7 +72,7 @@ func (d *Device) newLane(priority int) (*Lane, error) {
 	l.enqueued.advanced.L = &l.enqueued.mu
 	l.fuser, _ = l.stream.(driver.Fuser)
 	l.watch = d.reactor.Watch(poller.Counter{
-		Word: counter.Word, Notified: counter.Notified, Refresh: counter.Refresh,
+		Word: counter.Word, Notified: counter.Notified, Refresh: counter.Refresh, Yield: counter.InProcess,
 		SpinBudget: d.cfg.SpinBudget, Retire: l.retire,
 	})
 

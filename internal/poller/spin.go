@@ -55,6 +55,9 @@ func (w *Watch) spinUntil(seq uint64, deadline int64) (reached uint64) {
 		loads = 1 // dearer than the clock
 	}
 	for Now() < deadline {
+		if w.yield {
+			runtime.Gosched()
+		}
 		for range loads {
 			if reached = w.Reached(); reached >= seq {
 				return reached

@@ -37,7 +37,9 @@ type Counter struct {
 	// Notified says that whoever advances Word calls Reactor.Poke.
 	Notified bool
 	// Refresh, if set, brings Word up to date.
-	Refresh    func()
+	Refresh func()
+	// Yield has a spinning waiter let other goroutines run between looks.
+	Yield      bool
 	SpinBudget time.Duration
 	// Retire gets every entry exactly once. It may run on the reactor, so it must
 	// be brief and never block. Calls may overlap.
@@ -55,6 +57,7 @@ type Watch struct {
 	retire   func(*Entry, Ending)
 	budget   int64
 	notified bool
+	yield    bool
 
 	next atomic.Uint64 // head.Seq or none; written under mu
 
@@ -70,7 +73,7 @@ type Watch struct {
 func (r *Reactor) Watch(c Counter) *Watch {
 	w := &Watch{
 		reactor: r, word: c.Word, refresh: c.Refresh, retire: c.Retire,
-		budget: int64(c.SpinBudget), notified: c.Notified,
+		budget: int64(c.SpinBudget), notified: c.Notified, yield: c.Yield,
 	}
 	w.next.Store(none)
 	return w
