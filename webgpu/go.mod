@@ -7,7 +7,7 @@ require (
 	github.com/gogpu/gputypes v0.5.2
 	github.com/gogpu/naga v0.18.0
 	github.com/gogpu/wgpu v0.31.5
-	github.com/gpuasync/gpuasync v0.0.0
+	github.com/gpuasync/gpuasync v0.0.0-00010101000000-000000000000
 	go.uber.org/goleak v1.3.0
 )
 
@@ -17,4 +17,5 @@ require (
 	golang.org/x/sys v0.51.0 // indirect
 )
 
+// The required version is the lowest there is, so that any commit a user asks for wins.
 replace github.com/gpuasync/gpuasync => ../
