@@ -107,7 +107,7 @@ func TestCUDASilentFaultLosesOneGPU(t *testing.T) {
 	first, second := nothing("first").Submit(ctx, dev), nothing("second").Submit(ctx, sibling)
 	drv.Fail("cuStreamQuery", cudaffi.ErrIllegalAddress, 0, 1)
 
-	for _, err := range []error{errOf(first.Await(ctx)), errOf(second.Await(ctx)), dev.Err(), sibling.Err()} {
+	for _, err := range []error{testdev.ErrOf(first.Await(ctx)), testdev.ErrOf(second.Await(ctx)), dev.Err(), sibling.Err()} {
 		wantError(t, err, devctx.ErrDeviceLost, cudaffi.ErrIllegalAddress, "in flight: first; second")
 	}
 	ok(t, dev.Close(), sibling.Close(), other.Err())
@@ -118,7 +118,7 @@ func TestCUDAFailedLaunchLeavesTheDeviceUsable(t *testing.T) {
 	drv := standin.Install(t)
 	dev := testdev.Open(t, "cuda")
 	drv.Fail("cuLaunchKernel", cudaffi.ErrInvalidValue, 0, 1)
-	err := errOf(kernel(t, dev, "empty").Launch(ops.Grid1D(1, 1)).Run(t.Context(), dev))
+	err := testdev.ErrOf(kernel(t, dev, "empty").Launch(ops.Grid1D(1, 1)).Run(t.Context(), dev))
 	wantError(t, err, devctx.ErrDriver, cudaffi.ErrInvalidValue, "empty")
 	compute(t, dev, dev)
 }
@@ -128,7 +128,7 @@ func TestCUDAFailedOpenLeavesNothing(t *testing.T) {
 	ok(t, testdev.Open(t, "cuda").Close())
 	live, refs := drv.Live(), drv.ContextRefs(0)
 	drv.Fail("cuStreamCreateWithPriority", cudaffi.ErrOutOfMemory, 3, 1)
-	wantError(t, errOf(devctx.Open("cuda")), devctx.ErrOutOfMemory)
+	wantError(t, testdev.ErrOf(devctx.Open("cuda")), devctx.ErrOutOfMemory)
 	if drv.Live() != live || drv.ContextRefs(0) != refs {
 		t.Errorf("%d objects and %d references, want %d and %d", drv.Live(), drv.ContextRefs(0), live, refs)
 	}

@@ -13,8 +13,8 @@ func TestDevicesThatWereNeverOpened(t *testing.T) {
 	for name, dev := range map[string]*devctx.Device{"nil": nil, "zero": new(devctx.Device)} {
 		t.Run(name, func(t *testing.T) {
 			for _, err := range []error{
-				errOf(dev.NewStream(0)), errOf(dev.Pin()), dev.Trim(), dev.WaitIdle(t.Context()), dev.Err(),
-				errOf(nothing("op").Run(t.Context(), dev)), errOf(ops.Alloc[byte](dev, 1)),
+				testdev.ErrOf(dev.NewStream(0)), testdev.ErrOf(dev.Pin()), dev.Trim(), dev.WaitIdle(t.Context()), dev.Err(),
+				testdev.ErrOf(nothing("op").Run(t.Context(), dev)), testdev.ErrOf(ops.Alloc[byte](dev, 1)),
 			} {
 				wantError(t, err, devctx.ErrInvalid, "devctx.Open")
 			}
@@ -38,18 +38,18 @@ func TestStreamsThatWereNeverOpened(t *testing.T) {
 		Close() error
 	}
 	for _, l := range []lane{(*devctx.Stream)(nil), new(devctx.Stream), (*devctx.Context)(nil), new(devctx.Context)} {
-		wantError(t, errOf(nothing("op").Run(t.Context(), l)), devctx.ErrInvalid)
+		wantError(t, testdev.ErrOf(nothing("op").Run(t.Context(), l)), devctx.ErrInvalid)
 		if l.Device() != nil || l.Handle() != 0 || l.Close() != nil {
 			t.Errorf("a %T has a device, a handle or an error on Close", l)
 		}
 	}
-	wantError(t, errOf(nothing("op").Submit(t.Context(), nil).Result()), devctx.ErrInvalid)
+	wantError(t, testdev.ErrOf(nothing("op").Submit(t.Context(), nil).Result()), devctx.ErrInvalid)
 }
 
 func TestNilContextChangesNothing(t *testing.T) {
 	dev := testdev.Open(t, "cpu")
 	var none context.Context
-	for _, err := range []error{dev.WaitIdle(none), dev.Shutdown(none), errOf(nothing("op").Run(none, dev))} {
+	for _, err := range []error{dev.WaitIdle(none), dev.Shutdown(none), testdev.ErrOf(nothing("op").Run(none, dev))} {
 		wantError(t, err, devctx.ErrInvalid, "nil context")
 	}
 	compute(t, dev, dev)
@@ -89,7 +89,7 @@ func TestLanesOfClosedStreamsAreReused(t *testing.T) {
 	dev := testdev.Open(t, "cpu", devctx.WithLanes(1))
 	for range 20 {
 		pinned := testdev.Must(dev.Pin())(t)
-		ok(t, errOf(nothing("op").Run(t.Context(), pinned)), pinned.Close())
+		ok(t, testdev.ErrOf(nothing("op").Run(t.Context(), pinned)), pinned.Close())
 	}
 	if got := dev.Stats().Lanes; got != 2 {
 		t.Errorf("%d lanes, want 2", got)
@@ -99,5 +99,5 @@ func TestLanesOfClosedStreamsAreReused(t *testing.T) {
 	op, _ := blocked(t)
 	busy := testdev.Must(dev.NewStream(0))(t)
 	op.Submit(t.Context(), busy)
-	ok(t, busy.Close(), errOf(nothing("op").Run(t.Context(), testdev.Must(dev.NewStream(0))(t))))
+	ok(t, busy.Close(), testdev.ErrOf(nothing("op").Run(t.Context(), testdev.Must(dev.NewStream(0))(t))))
 }

@@ -33,8 +33,6 @@ func ok(t *testing.T, errs ...error) {
 	}
 }
 
-func errOf[T any](_ T, err error) error { return err }
-
 // nothing is an op with no steps, which still goes through a lane.
 func nothing(name string) ops.Op[ops.Void] { return ops.Seq().Named(name) }
 

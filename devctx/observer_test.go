@@ -23,9 +23,9 @@ func TestObserverHearsOfEveryOpOnce(t *testing.T) {
 	ctx, dev := t.Context(), testdev.Open(t, "cpu", collect(&events), collect(&again))
 	start, errBroken := time.Now(), errors.New("broken")
 	empty := kernel(t, dev, "empty").Launch(ops.Grid1D(1, 1))
-	ok(t, errOf(empty.Run(ctx, dev)), errOf(ops.Seq(empty, empty, empty, empty).Named("run").Run(ctx, dev)))
-	wantError(t, errOf(ops.Seq(nil).Named("refused").Run(ctx, dev)), devctx.ErrInvalid)
-	wantError(t, errOf(ops.Raw("broken", func(*ops.Session) (int, error) { return 0, errBroken }).Run(ctx, dev)), errBroken)
+	ok(t, testdev.ErrOf(empty.Run(ctx, dev)), testdev.ErrOf(ops.Seq(empty, empty, empty, empty).Named("run").Run(ctx, dev)))
+	wantError(t, testdev.ErrOf(ops.Seq(nil).Named("refused").Run(ctx, dev)), devctx.ErrInvalid)
+	wantError(t, testdev.ErrOf(ops.Raw("broken", func(*ops.Session) (int, error) { return 0, errBroken }).Run(ctx, dev)), errBroken)
 	op, release := blocked(t)
 	op.Submit(ctx, testdev.Must(dev.NewStream(0))(t)).Cancel()
 	released := time.Now()
@@ -91,10 +91,10 @@ func TestObserverMayUseItsDevice(t *testing.T) {
 	followed := make(chan error, 1)
 	dev = testdev.Open(t, "cpu", devctx.WithObserver(func(e devctx.Event) {
 		if e.Op == "first" {
-			followed <- errOf(nothing("second").Run(t.Context(), dev))
+			followed <- testdev.ErrOf(nothing("second").Run(t.Context(), dev))
 		}
 	}))
-	ok(t, errOf(nothing("first").Run(t.Context(), dev)), <-followed)
+	ok(t, testdev.ErrOf(nothing("first").Run(t.Context(), dev)), <-followed)
 }
 
 func TestObserverPanicIsSurvived(t *testing.T) {
@@ -105,7 +105,7 @@ func TestObserverPanicIsSurvived(t *testing.T) {
 			panic("observer bug")
 		}
 	}))
-	ok(t, errOf(nothing("first").Run(t.Context(), dev)), errOf(nothing("second").Run(t.Context(), dev)), dev.Close())
+	ok(t, testdev.ErrOf(nothing("first").Run(t.Context(), dev)), testdev.ErrOf(nothing("second").Run(t.Context(), dev)), dev.Close())
 	if !slices.Equal(seen, []string{"first", "second"}) {
 		t.Errorf("the observer saw %v", seen)
 	}
@@ -134,7 +134,7 @@ func TestLoggerHearsOnlyOfRareEvents(t *testing.T) {
 	if log.String() != opening {
 		t.Errorf("ordinary work was logged:\n%s", &log)
 	}
-	wantError(t, errOf(kernel(t, dev, "fault_trap").Launch(ops.Grid1D(1, 1)).Run(t.Context(), dev)), devctx.ErrDeviceLost)
+	wantError(t, testdev.ErrOf(kernel(t, dev, "fault_trap").Launch(ops.Grid1D(1, 1)).Run(t.Context(), dev)), devctx.ErrDeviceLost)
 	ok(t, dev.Close())
 	wantLogged(t, &log, "level=ERROR", "device lost", "fault_trap")
 	wantLogged(t, &log, "level=INFO", "device closed")

@@ -81,12 +81,12 @@ func TestAutoPrefersCUDA(t *testing.T) {
 			t.Errorf("auto opened %s: %s", dev, dev.Info().Reason)
 		}
 	}
-	wantError(t, errOf(devctx.Open("cuda:2")), devctx.ErrUnavailable, cudaffi.ErrInvalidDevice)
+	wantError(t, testdev.ErrOf(devctx.Open("cuda:2")), devctx.ErrUnavailable, cudaffi.ErrInvalidDevice)
 }
 
 func TestAutoFallsBackAndSaysWhy(t *testing.T) {
 	noGPU(t)
-	named := errOf(devctx.Open("cuda"))
+	named := testdev.ErrOf(devctx.Open("cuda"))
 	wantError(t, named, devctx.ErrUnavailable, cudaffi.ErrNoDevice)
 	if dev := testdev.Open(t, "auto"); dev.String() != "cpu:0" || dev.Info().Reason != named.Error() {
 		t.Errorf("auto opened %s because %q; want cpu:0 because %q", dev, dev.Info().Reason, named)
@@ -100,10 +100,10 @@ func TestAutoFallsBackAndSaysWhy(t *testing.T) {
 
 func TestAutoHidesNoMistakeAndNoFault(t *testing.T) {
 	t.Setenv("GPUASYNC_LIBCUDA", filepath.Join(t.TempDir(), "absent.so"))
-	wantError(t, errOf(devctx.Open("auto")), cudaffi.ErrNoDriver, "GPUASYNC_LIBCUDA")
+	wantError(t, testdev.ErrOf(devctx.Open("auto")), cudaffi.ErrNoDriver, "GPUASYNC_LIBCUDA")
 
 	standin.Install(t).Fail("cuDevicePrimaryCtxRetain", cudaffi.ErrLaunchFailed, 0, standin.Always)
-	wantError(t, errOf(devctx.Open("auto")), devctx.ErrDeviceLost)
+	wantError(t, testdev.ErrOf(devctx.Open("auto")), devctx.ErrDeviceLost)
 }
 
 func TestDeviceVariableDefinesAuto(t *testing.T) {
@@ -112,10 +112,10 @@ func TestDeviceVariableDefinesAuto(t *testing.T) {
 		t.Errorf("auto opened %s: %s", dev, dev.Info().Reason)
 	}
 	t.Setenv("GPUASYNC_DEVICE", "tpu")
-	wantError(t, errOf(devctx.Open("auto")), devctx.ErrInvalid, "GPUASYNC_DEVICE", "tpu")
+	wantError(t, testdev.ErrOf(devctx.Open("auto")), devctx.ErrInvalid, "GPUASYNC_DEVICE", "tpu")
 	testdev.Open(t, "cpu")
 
 	noGPU(t)
 	t.Setenv("GPUASYNC_DEVICE", "cuda")
-	wantError(t, errOf(devctx.Open("auto")), devctx.ErrUnavailable, "GPUASYNC_DEVICE")
+	wantError(t, testdev.ErrOf(devctx.Open("auto")), devctx.ErrUnavailable, "GPUASYNC_DEVICE")
 }

@@ -27,7 +27,7 @@ func TestBadOptionsAreNamed(t *testing.T) {
 		"WithObserver(":                 devctx.WithObserver(nil),
 	} {
 		for _, name := range []string{"cpu", "auto"} {
-			wantError(t, errOf(devctx.Open(name, devctx.WithLanes(1), option)), devctx.ErrInvalid, want, "want ")
+			wantError(t, testdev.ErrOf(devctx.Open(name, devctx.WithLanes(1), option)), devctx.ErrInvalid, want, "want ")
 		}
 	}
 }
@@ -60,7 +60,7 @@ func TestLanes(t *testing.T) {
 func TestMemoryLimit(t *testing.T) {
 	dev := testdev.Open(t, "cpu", devctx.WithMemoryLimit(100))
 	all := testdev.Must(ops.Alloc[byte](dev, 100))(t)
-	wantError(t, errOf(ops.Alloc[byte](dev, 1)), devctx.ErrOutOfMemory, "100")
+	wantError(t, testdev.ErrOf(ops.Alloc[byte](dev, 1)), devctx.ErrOutOfMemory, "100")
 	all.Free()
 	testdev.Must(ops.Alloc[byte](dev, 100))(t).Free()
 }
@@ -98,7 +98,7 @@ func TestBadVariablesAreNamed(t *testing.T) {
 			name, value, _ := strings.Cut(setting, "=")
 			t.Setenv(name, value)
 			for _, device := range []string{"cpu", "auto"} {
-				wantError(t, errOf(devctx.Open(device)), devctx.ErrInvalid, fmt.Sprintf("%s=%q", name, value))
+				wantError(t, testdev.ErrOf(devctx.Open(device)), devctx.ErrInvalid, fmt.Sprintf("%s=%q", name, value))
 			}
 		})
 	}
@@ -107,6 +107,7 @@ func TestBadVariablesAreNamed(t *testing.T) {
 func TestStrings(t *testing.T) {
 	for want, value := range map[string]fmt.Stringer{
 		"flag": devctx.Flag, "callback": devctx.Callback, "Completion(-1)": devctx.Completion(-1),
+		"LeastLoaded": devctx.LeastLoaded, "RoundRobin": devctx.RoundRobin, "Single": devctx.Single, "Policy(9)": devctx.Policy(9),
 		"completed": devctx.Completed, "failed": devctx.Failed, "cancelled": devctx.Cancelled, "Outcome(9)": devctx.Outcome(9),
 		"NativeModules|RuntimeCompilation|GoKernels|WGSL": devctx.NativeModules | devctx.RuntimeCompilation | devctx.GoKernels | devctx.WGSL,
 		"Sessions|RawStream|DeviceCopy|PeerCopy":          devctx.Sessions | devctx.RawStream | devctx.DeviceCopy | devctx.PeerCopy,
@@ -116,16 +117,6 @@ func TestStrings(t *testing.T) {
 	} {
 		if got := value.String(); got != want {
 			t.Errorf("got %s, want %s", got, want)
-		}
-	}
-}
-
-func TestPolicyNames(t *testing.T) {
-	for policy, want := range map[devctx.Policy]string{
-		devctx.LeastLoaded: "LeastLoaded", devctx.RoundRobin: "RoundRobin", devctx.Single: "Single", 9: "Policy(9)",
-	} {
-		if got := policy.String(); got != want {
-			t.Errorf("got %q, want %q", got, want)
 		}
 	}
 }

@@ -144,5 +144,5 @@ func TestTimelineOfABusyDevice(t *testing.T) {
 func TestTimelineReportsAFailedWrite(t *testing.T) {
 	r, w := io.Pipe()
 	ok(t, r.Close())
-	wantError(t, errOf(new(devctx.Timeline).WriteTo(w)), io.ErrClosedPipe)
+	wantError(t, testdev.ErrOf(new(devctx.Timeline).WriteTo(w)), io.ErrClosedPipe)
 }

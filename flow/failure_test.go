@@ -38,7 +38,7 @@ func TestAFailureStopsTheRestAndNamesTheStep(t *testing.T) {
 			return nil
 		}, devctx.ErrInvalid, "fill"},
 		"out of memory": {func(_ context.Context, c *flow.Call) error {
-			return errorOf(flow.Alloc[uint32](c, 1<<20))
+			return testdev.ErrOf(flow.Alloc[uint32](c, 1<<20))
 		}, devctx.ErrOutOfMemory, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -88,7 +88,7 @@ func TestEndingTheContextNamesTheUnfinishedStep(t *testing.T) {
 	wantError(t, err, errBroken)
 
 	submitted := r.dev.Stats().Submitted
-	wantError(t, errorOf(g.Start(ctx, flow.OnDevice(r.dev), r.x.Is(x)).Await(r.ctx)), errBroken, `step "held"`)
+	wantError(t, testdev.ErrOf(g.Start(ctx, flow.OnDevice(r.dev), r.x.Is(x)).Await(r.ctx)), errBroken, `step "held"`)
 	if r.dev.Stats().Submitted != submitted {
 		t.Error("a run whose context had ended submitted work")
 	}
@@ -122,7 +122,7 @@ func TestCancellingTheFutureStopsTheRun(t *testing.T) {
 	r.receive(running)
 	f.Cancel()
 	close(cancelled)
-	wantError(t, errorOf(f.Result()), context.Canceled)
+	wantError(t, testdev.ErrOf(f.Result()), context.Canceled)
 	r.receive(stopped)
 	r.settle(1)
 }
@@ -137,7 +137,7 @@ func TestOutputsAreFreedWhenCancelBeatsCompletion(t *testing.T) {
 	})
 	f := r.start(r.tensor(5))
 	own <- f
-	wantError(t, errorOf(f.Await(r.ctx)), context.Canceled)
+	wantError(t, testdev.ErrOf(f.Await(r.ctx)), context.Canceled)
 	r.settle(1)
 }
 
@@ -174,21 +174,21 @@ func TestCancelRacesWithCompletion(t *testing.T) {
 
 func TestAStepThatNeedsADeviceFailsInProcess(t *testing.T) {
 	for name, need := range map[string]func(*flow.Call) error{
-		"device": func(c *flow.Call) error { return errorOf(c.Device()) },
-		"alloc":  func(c *flow.Call) error { return errorOf(flow.Alloc[float32](c, 1)) },
+		"device": func(c *flow.Call) error { return testdev.ErrOf(c.Device()) },
+		"alloc":  func(c *flow.Call) error { return testdev.ErrOf(flow.Alloc[float32](c, 1)) },
 		"submit": func(c *flow.Call) error { _ = c.Submit(ops.Seq()); return nil },
 	} {
 		var b flow.Builder
 		b.Step(name).Do(func(_ context.Context, c *flow.Call) error { return need(c) })
 		f := testdev.Must(b.Build())(t).Start(t.Context(), flow.OnHost())
-		wantError(t, errorOf(f.Await(t.Context())), flow.ErrNoDevice, `step "`+name+`"`)
+		wantError(t, testdev.ErrOf(f.Await(t.Context())), flow.ErrNoDevice, `step "`+name+`"`)
 	}
 }
 
 func TestATensorOfAnotherDeviceIsRefused(t *testing.T) {
 	r, other := newRig(t), newRig(t)
 	r.add("add", r.x, 1)
-	wantError(t, errorOf(r.start(other.tensor(5)).Await(r.ctx)), ops.ErrForeign, `step "add"`)
+	wantError(t, testdev.ErrOf(r.start(other.tensor(5)).Await(r.ctx)), ops.ErrForeign, `step "add"`)
 }
 
 func TestClosingTheDeviceFailsTheRun(t *testing.T) {
@@ -201,5 +201,5 @@ func TestClosingTheDeviceFailsTheRun(t *testing.T) {
 		return errors.Join(err, dev.Close(), out.Set(c, y))
 	})
 	f := testdev.Must(b.Build())(t).Start(t.Context(), flow.OnDevice(dev))
-	wantError(t, errorOf(f.Await(t.Context())), devctx.ErrClosed, `step "late"`)
+	wantError(t, testdev.ErrOf(f.Await(t.Context())), devctx.ErrClosed, `step "late"`)
 }

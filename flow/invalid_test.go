@@ -76,18 +76,18 @@ func TestBuildNamesEachMistake(t *testing.T) {
 	} {
 		c := newChain()
 		spoil(c)
-		wantError(t, errorOf(c.Build()), devctx.ErrInvalid, want)
+		wantError(t, testdev.ErrOf(c.Build()), devctx.ErrInvalid, want)
 	}
 
 	c := newChain()
 	c.Step("a")
 	c.Connect("n", "b.in")
-	wantError(t, errorOf(c.Build()), devctx.ErrInvalid, "declared twice", "no function", "wired twice")
+	wantError(t, testdev.ErrOf(c.Build()), devctx.ErrInvalid, "declared twice", "no function", "wired twice")
 
 	var none *flow.Builder
 	none.Connect("n", "a.in")
 	flow.Wire(flow.NewFeed[int](none, "n"), newCounter(none, "a").in)
-	wantError(t, errorOf(none.Build()), devctx.ErrInvalid, "nil builder")
+	wantError(t, testdev.ErrOf(none.Build()), devctx.ErrInvalid, "nil builder")
 }
 
 func TestAGraphIgnoresLaterChangesToItsBuilder(t *testing.T) {
@@ -108,14 +108,14 @@ func TestRunChecksItsArguments(t *testing.T) {
 	var noGraph *flow.Graph
 	var noContext context.Context
 	for want, err := range map[string]error{
-		"nil graph":                             errorOf(noGraph.Start(ctx, host).Result()),
-		"nil context":                           errorOf(g.Start(noContext, host, one).Result()),
-		"nil device":                            errorOf(g.Start(ctx, flow.OnDevice(nil), one).Result()),
-		"feed n has no value":                   errorOf(g.Start(ctx, host).Result()),
-		"feed n has two values":                 errorOf(g.Start(ctx, host, one, one).Result()),
-		"n, which is not a feed":                errorOf(g.Start(ctx, host, newChain().n.Is(1)).Result()),
-		"value 1 is for an undeclared port":     errorOf(g.Start(ctx, host, one, flow.Value{}).Result()),
-		"output b.out has type string, not int": errorOf(c.b.out.From(flow.Outputs{"b.out": ""})),
+		"nil graph":                             testdev.ErrOf(noGraph.Start(ctx, host).Result()),
+		"nil context":                           testdev.ErrOf(g.Start(noContext, host, one).Result()),
+		"nil device":                            testdev.ErrOf(g.Start(ctx, flow.OnDevice(nil), one).Result()),
+		"feed n has no value":                   testdev.ErrOf(g.Start(ctx, host).Result()),
+		"feed n has two values":                 testdev.ErrOf(g.Start(ctx, host, one, one).Result()),
+		"n, which is not a feed":                testdev.ErrOf(g.Start(ctx, host, newChain().n.Is(1)).Result()),
+		"value 1 is for an undeclared port":     testdev.ErrOf(g.Start(ctx, host, one, flow.Value{}).Result()),
+		"output b.out has type string, not int": testdev.ErrOf(c.b.out.From(flow.Outputs{"b.out": ""})),
 	} {
 		wantError(t, err, devctx.ErrInvalid, want)
 	}
@@ -127,8 +127,8 @@ func TestRunRefusesABadTensorAndLetsGoOfTheOthers(t *testing.T) {
 	r.join("join", r.x, y)
 	g, good, freed := r.graph(), r.tensor(1), r.tensor(2)
 	freed.Free()
-	wantError(t, errorOf(g.Start(r.ctx, flow.OnDevice(r.dev), r.x.Is(good), y.Is(freed)).Result()), ops.ErrFreed, "feed y")
-	wantError(t, errorOf(g.Start(r.ctx, flow.OnDevice(r.dev), r.x.Is(good), y.Is(nil)).Result()), devctx.ErrInvalid, "feed y")
+	wantError(t, testdev.ErrOf(g.Start(r.ctx, flow.OnDevice(r.dev), r.x.Is(good), y.Is(freed)).Result()), ops.ErrFreed, "feed y")
+	wantError(t, testdev.ErrOf(g.Start(r.ctx, flow.OnDevice(r.dev), r.x.Is(good), y.Is(nil)).Result()), devctx.ErrInvalid, "feed y")
 }
 
 func TestMisusingACallFailsTheRun(t *testing.T) {
@@ -140,7 +140,7 @@ func TestMisusingACallFailsTheRun(t *testing.T) {
 	} {
 		k := newChain()
 		k.b.Do(func(_ context.Context, c *flow.Call) error { return misuse(k, c) })
-		wantError(t, errorOf(k.run(t)), devctx.ErrInvalid, `step "b"`, want)
+		wantError(t, testdev.ErrOf(k.run(t)), devctx.ErrInvalid, `step "b"`, want)
 	}
 }
 
@@ -156,27 +156,27 @@ func TestACallEndsWithItsStep(t *testing.T) {
 	x := r.tensor(5)
 	r.finish(r.start(x))
 	for _, c := range []*flow.Call{call, nil} {
-		for _, err := range []error{errorOf(c.Device()), c.Submit(ops.Seq()), out.Set(c, x), errorOf(flow.Alloc[uint32](c, 1))} {
+		for _, err := range []error{testdev.ErrOf(c.Device()), c.Submit(ops.Seq()), out.Set(c, x), testdev.ErrOf(flow.Alloc[uint32](c, 1))} {
 			wantError(t, err, devctx.ErrClosed)
 		}
 	}
-	wantError(t, errorOf(borrowed.Retain()), ops.ErrFreed)
-	wantError(t, errorOf(scratch.Retain()), ops.ErrFreed)
+	wantError(t, testdev.ErrOf(borrowed.Retain()), ops.ErrFreed)
+	wantError(t, testdev.ErrOf(scratch.Retain()), ops.ErrFreed)
 }
 
 func TestShapesAreChecked(t *testing.T) {
 	r := newRig(t)
 	buffer := r.tensor(0).Buffer()
 	for want, err := range map[string]error{
-		"has 6 elements, but the buffer has 64": errorOf(flow.NewTensor(buffer, 2, 3)),
-		"negative":                              errorOf(flow.NewTensor(buffer, -8, -8)),
-		"too many":                              errorOf(flow.NewTensor(buffer, math.MaxInt, 2)),
-		"nil":                                   errorOf(flow.NewTensor[uint32](nil, 0)),
+		"has 6 elements, but the buffer has 64": testdev.ErrOf(flow.NewTensor(buffer, 2, 3)),
+		"negative":                              testdev.ErrOf(flow.NewTensor(buffer, -8, -8)),
+		"too many":                              testdev.ErrOf(flow.NewTensor(buffer, math.MaxInt, 2)),
+		"nil":                                   testdev.ErrOf(flow.NewTensor[uint32](nil, 0)),
 	} {
 		wantError(t, err, devctx.ErrInvalid, want)
 	}
-	r.Step("s").Do(func(_ context.Context, c *flow.Call) error { return errorOf(flow.Alloc[uint32](c, 2, -1)) })
-	wantError(t, errorOf(r.start(r.tensor(0)).Await(r.ctx)), devctx.ErrInvalid, `step "s"`, "[2 -1]")
+	r.Step("s").Do(func(_ context.Context, c *flow.Call) error { return testdev.ErrOf(flow.Alloc[uint32](c, 2, -1)) })
+	wantError(t, testdev.ErrOf(r.start(r.tensor(0)).Await(r.ctx)), devctx.ErrInvalid, `step "s"`, "[2 -1]")
 
 	shape := []int{8, 8}
 	square := testdev.Must(flow.NewTensor(buffer, shape...))(t)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -175,17 +174,4 @@ func (r *rig) gate() (hold ops.Step, open func()) {
 	return r.waiter.Launch(ops.Grid1D(1, 1), ops.In(flag), uint64(2*testdev.Patience/time.Nanosecond)), open
 }
 
-func wantError(t testing.TB, err, sentinel error, texts ...string) {
-	t.Helper()
-	if !errors.Is(err, sentinel) {
-		t.Errorf("got error %v, want one that wraps %q", err, sentinel)
-		return
-	}
-	for _, text := range texts {
-		if !strings.Contains(err.Error(), text) {
-			t.Errorf("error %q does not mention %q", err, text)
-		}
-	}
-}
-
-func errorOf[T any](_ T, err error) error { return err }
+var wantError = testdev.WantError

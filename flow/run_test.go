@@ -37,7 +37,7 @@ func TestValuesStayOnTheDevice(t *testing.T) {
 	if got := r.idle().BytesDownloaded; got != 3*4*length {
 		t.Errorf("the stats count %d bytes for 3 downloads", got)
 	}
-	wantError(t, errorOf(root.From(outputs)), devctx.ErrInvalid, "root.out", "unconsumed")
+	wantError(t, testdev.ErrOf(root.From(outputs)), devctx.ErrInvalid, "root.out", "unconsumed")
 
 	y := testdev.Must(side.From(outputs))(t)
 	if y.Device() != r.dev || y.Len() != length || !slices.Equal(y.Shape(), x.Shape()) || y.DType() != reflect.TypeFor[uint32]() {
@@ -60,7 +60,7 @@ func TestTheHostDoesNotWaitBetweenSteps(t *testing.T) {
 	if got := r.dev.Stats().InFlight; got != 3 {
 		t.Errorf("%d ops are in flight behind the gate, want 3", got)
 	}
-	wantError(t, errorOf(f.Result()), future.ErrPending)
+	wantError(t, testdev.ErrOf(f.Result()), future.ErrPending)
 	open()
 	r.wantOutput(r.finish(f), last, 116)
 }
@@ -81,7 +81,7 @@ func TestTheRunWaitsForWorkThatNoOutputNeeds(t *testing.T) {
 	for range 100 {
 		r.finish(other.Start(r.ctx, flow.OnHost()))
 	}
-	wantError(t, errorOf(f.Result()), future.ErrPending)
+	wantError(t, testdev.ErrOf(f.Result()), future.ErrPending)
 	open()
 	r.finish(f)
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/gpuasync/gpuasync/devctx"
 	"github.com/gpuasync/gpuasync/future"
 	"github.com/gpuasync/gpuasync/gputest"
+	"github.com/gpuasync/gpuasync/internal/testdev"
 	"github.com/gpuasync/gpuasync/ops"
 )
 
@@ -35,7 +36,7 @@ func TestWorkWaitsForEveryHold(t *testing.T) {
 		first()
 		first()
 		synctest.Wait()
-		wantError(t, errorOf(f.Result()), future.ErrPending)
+		wantError(t, testdev.ErrOf(f.Result()), future.ErrPending)
 		second()
 		synctest.Wait()
 		if got, err := f.Result(); err != nil || got[3] != 7 {
@@ -54,9 +55,9 @@ func TestDeadlineCancelsHeldWork(t *testing.T) {
 		defer cancel()
 
 		onLane := x.Fill(1).Submit(ctx, dev)
-		wantError(t, errorOf(x.Fill(2).TrySubmit(ctx, dev).Result()), devctx.ErrBusy)
-		wantError(t, errorOf(x.Fill(3).Run(ctx, dev)), context.DeadlineExceeded)
-		wantError(t, errorOf(onLane.Await(t.Context())), context.DeadlineExceeded)
+		wantError(t, testdev.ErrOf(x.Fill(2).TrySubmit(ctx, dev).Result()), devctx.ErrBusy)
+		wantError(t, testdev.ErrOf(x.Fill(3).Run(ctx, dev)), context.DeadlineExceeded)
+		wantError(t, testdev.ErrOf(onLane.Await(t.Context())), context.DeadlineExceeded)
 		if took := time.Since(start); took != time.Second {
 			t.Errorf("the deadline came after %v", took)
 		}
@@ -101,7 +102,7 @@ func TestBubblesInParallel(t *testing.T) {
 					release := control.Hold()
 					f := ops.Then(x.Fill(want), x.Download()).Submit(t.Context(), dev)
 					synctest.Wait()
-					wantError(t, errorOf(f.Result()), future.ErrPending)
+					wantError(t, testdev.ErrOf(f.Result()), future.ErrPending)
 					release()
 					synctest.Wait()
 					if got, err := f.Result(); err != nil || got[0] != want {

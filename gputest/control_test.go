@@ -8,6 +8,7 @@ import (
 	"github.com/gpuasync/gpuasync/devctx"
 	"github.com/gpuasync/gpuasync/gputest"
 	"github.com/gpuasync/gpuasync/graph"
+	"github.com/gpuasync/gpuasync/internal/testdev"
 	"github.com/gpuasync/gpuasync/ops"
 )
 
@@ -24,7 +25,7 @@ func TestLoseFailsPendingAndLaterOps(t *testing.T) {
 
 		_, err := pending.Await(t.Context())
 		wantError(t, err, devctx.ErrDeviceLost, errCause)
-		wantError(t, errorOf(x.Fill(2).Run(t.Context(), dev)), devctx.ErrDeviceLost, errCause)
+		wantError(t, testdev.ErrOf(x.Fill(2).Run(t.Context(), dev)), devctx.ErrDeviceLost, errCause)
 		<-dev.Done()
 		if !strings.Contains(dev.Err().Error(), "suspect") {
 			t.Errorf("%q does not name the op in flight", dev.Err())
@@ -77,7 +78,7 @@ func TestFailNextOpFailsOneOpOfAnyKind(t *testing.T) {
 			}),
 		} {
 			control.FailNextOp(errCause)
-			wantError(t, errorOf(op.Named(name).Run(t.Context(), dev)), devctx.ErrDriver, errCause)
+			wantError(t, testdev.ErrOf(op.Named(name).Run(t.Context(), dev)), devctx.ErrDriver, errCause)
 			wantAll(t, x, 0)
 		}
 	})
@@ -88,8 +89,8 @@ func TestFailuresQueue(t *testing.T) {
 	x, second := fourZeros(t, dev), errors.New("second")
 	control.FailNextOp(errCause)
 	control.FailNextOp(second)
-	wantError(t, errorOf(x.Fill(1).Run(t.Context(), dev)), errCause)
-	wantError(t, errorOf(x.Fill(1).Run(t.Context(), dev)), second)
+	wantError(t, testdev.ErrOf(x.Fill(1).Run(t.Context(), dev)), errCause)
+	wantError(t, testdev.ErrOf(x.Fill(1).Run(t.Context(), dev)), second)
 	wantAll(t, x, 0)
 }
 
@@ -100,8 +101,8 @@ func TestFailNextAlloc(t *testing.T) {
 		control.FailNextAlloc()
 		control.FailNextAlloc()
 		wantAll(t, x, 0) // staging is not device memory
-		wantError(t, errorOf(ops.Alloc[byte](dev, 1)), devctx.ErrOutOfMemory)
-		wantError(t, errorOf(x.Clone().Run(t.Context(), dev)), devctx.ErrOutOfMemory)
+		wantError(t, testdev.ErrOf(ops.Alloc[byte](dev, 1)), devctx.ErrOutOfMemory)
+		wantError(t, testdev.ErrOf(x.Clone().Run(t.Context(), dev)), devctx.ErrOutOfMemory)
 		wantAll(t, fourZeros(t, dev), 0)
 	})
 }
@@ -110,7 +111,7 @@ func TestMemoryCap(t *testing.T) {
 	onBothClocks(t, func(t *testing.T) {
 		dev, _ := gputest.Open(t, devctx.WithMemoryLimit(16))
 		all := fourZeros(t, dev)
-		wantError(t, errorOf(ops.Alloc[byte](dev, 1)), devctx.ErrOutOfMemory)
+		wantError(t, testdev.ErrOf(ops.Alloc[byte](dev, 1)), devctx.ErrOutOfMemory)
 		all.Free()
 		wantAll(t, fourZeros(t, dev), 0)
 	})

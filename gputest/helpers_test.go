@@ -1,7 +1,6 @@
 package gputest_test
 
 import (
-	"errors"
 	"fmt"
 	"runtime"
 	"slices"
@@ -11,6 +10,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/gpuasync/gpuasync/devctx"
+	"github.com/gpuasync/gpuasync/internal/standin"
 	"github.com/gpuasync/gpuasync/ops"
 )
 
@@ -83,13 +83,4 @@ func wantAll(t *testing.T, x *ops.Buffer[int32], want int32) {
 	}
 }
 
-func wantError(t *testing.T, err error, targets ...error) {
-	t.Helper()
-	for _, target := range targets {
-		if !errors.Is(err, target) {
-			t.Errorf("got error %v, want %v", err, target)
-		}
-	}
-}
-
-func errorOf[T any](_ T, err error) error { return err }
+var wantError = standin.WantError

@@ -14,49 +14,38 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-func errorOf[T any](_ T, err error) error { return err }
-
-func wantAll(t *testing.T, want error, errs ...error) {
-	t.Helper()
-	for i, err := range errs {
-		if !errors.Is(err, want) {
-			t.Errorf("call %d: got %v, want %v", i, err, want)
-		}
-	}
-}
-
 func TestNilAndZeroValues(t *testing.T) {
 	ctx, dev := t.Context(), testdev.Open(t, testdev.Name())
 	x := testdev.Must(ops.Alloc[uint32](dev, 1))(t)
 	for _, d := range []*devctx.Device{nil, {}} {
-		wantAll(t, devctx.ErrInvalid, errorOf(graph.Capture(d, x.Fill(1))), errorOf(graph.NewPool(d)))
+		testdev.WantEach(t, devctx.ErrInvalid, testdev.ErrOf(graph.Capture(d, x.Fill(1))), testdev.ErrOf(graph.NewPool(d)))
 	}
 	for _, g := range []*graph.Graph{nil, {}} {
 		g.Close()
-		wantAll(t, devctx.ErrInvalid, errorOf(g.Replay().Run(ctx, dev)), errorOf(graph.Capture(dev, g.Replay())))
+		testdev.WantEach(t, devctx.ErrInvalid, testdev.ErrOf(g.Replay().Run(ctx, dev)), testdev.ErrOf(graph.Capture(dev, g.Replay())))
 	}
 	for _, p := range []*graph.Pool{nil, {}} {
 		p.Seal()
 		if p.Close(); p.Len() != 0 {
 			t.Errorf("the pool holds %d things", p.Len())
 		}
-		wantAll(t, devctx.ErrInvalid, errorOf(p.Capture(x.Fill(1))), p.Hold(x), p.HoldFunc(func() {}))
+		testdev.WantEach(t, devctx.ErrInvalid, testdev.ErrOf(p.Capture(x.Fill(1))), p.Hold(x), p.HoldFunc(func() {}))
 	}
 
 	pool := testdev.Must(graph.NewPool(dev))(t)
-	wantAll(t, devctx.ErrInvalid, pool.Hold(nil), pool.Hold(new(ops.Buffer[byte])), pool.HoldFunc(nil),
-		errorOf(pool.Capture(nil)), errorOf(graph.Capture(dev, nil)), errorOf(graph.Capture(dev, ops.Op[int]{})))
+	testdev.WantEach(t, devctx.ErrInvalid, pool.Hold(nil), pool.Hold(new(ops.Buffer[byte])), pool.HoldFunc(nil),
+		testdev.ErrOf(pool.Capture(nil)), testdev.ErrOf(graph.Capture(dev, nil)), testdev.ErrOf(graph.Capture(dev, ops.Op[int]{})))
 
 	affine := testdev.Must(testdev.Must(ops.Load(ctx, dev, testdev.Source()))(t).Kernel("affine"))(t)
 	launch := func(add any) ops.Step { return affine.Launch(ops.Grid1D(1, 1), x, uint32(1), add, int32(1)) }
 	var zero graph.Param[uint32]
 	for _, param := range []any{zero, (*graph.Param[uint32])(nil), graph.NewParam[any](nil), graph.Value{}} {
-		wantAll(t, devctx.ErrInvalid, errorOf(graph.Capture(dev, launch(param))))
+		testdev.WantEach(t, devctx.ErrInvalid, testdev.ErrOf(graph.Capture(dev, launch(param))))
 	}
 	loose := graph.NewParam[any](uint32(1))
 	g := testdev.Must(graph.Capture(dev, launch(loose)))(t)
 	for _, value := range []graph.Value{{}, zero.Is(1), loose.Is(nil), loose.Is(0.5), loose.Is("1")} {
-		wantAll(t, devctx.ErrInvalid, errorOf(g.Replay(value).Run(ctx, dev)))
+		testdev.WantEach(t, devctx.ErrInvalid, testdev.ErrOf(g.Replay(value).Run(ctx, dev)))
 	}
 
 	g.Close()
@@ -76,8 +65,8 @@ func TestClosingTheDeviceEndsGraphsAndPools(t *testing.T) {
 	if err := errors.Join(pool.Hold(x), pool.HoldFunc(func() { releases++ }), dev.Close()); err != nil {
 		t.Fatal(err)
 	}
-	wantAll(t, devctx.ErrClosed, errorOf(g.Replay().Run(t.Context(), dev)), errorOf(graph.Capture(dev, ops.Seq())),
-		errorOf(graph.NewPool(dev)), pool.HoldFunc(func() {}))
+	testdev.WantEach(t, devctx.ErrClosed, testdev.ErrOf(g.Replay().Run(t.Context(), dev)), testdev.ErrOf(graph.Capture(dev, ops.Seq())),
+		testdev.ErrOf(graph.NewPool(dev)), pool.HoldFunc(func() {}))
 	g.Close()
 	pool.Close()
 	if releases != 1 || pool.Len() != 0 {

@@ -22,8 +22,6 @@ func setUp(t *testing.T) (dev *devctx.Device, x *ops.Buffer[uint32], affine *ops
 	return dev, testdev.Must(ops.Alloc[uint32](dev, 1))(t), testdev.Must(module.Kernel("affine"))(t)
 }
 
-func errorOf[T any](_ T, err error) error { return err }
-
 func TestNames(t *testing.T) {
 	_, x, affine := setUp(t)
 	upload, launch := x.Upload([]uint32{1}), affine.Launch(ops.Grid1D(1, 1), x, uint32(1), uint32(1), int32(1))

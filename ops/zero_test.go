@@ -2,7 +2,6 @@ package ops_test
 
 import (
 	"context"
-	"errors"
 	"testing"
 
 	"github.com/gpuasync/gpuasync/devctx"
@@ -10,22 +9,13 @@ import (
 	"github.com/gpuasync/gpuasync/ops"
 )
 
-func wantAll(t *testing.T, want error, errs ...error) {
-	t.Helper()
-	for i, err := range errs {
-		if !errors.Is(err, want) {
-			t.Errorf("call %d: got %v, want %v", i, err, want)
-		}
-	}
-}
-
 func wantInvalidOps(t *testing.T, dev *devctx.Device, steps ...ops.Step) {
 	t.Helper()
 	errs := make([]error, len(steps))
 	for i, step := range steps {
-		errs[i] = errorOf(ops.Seq(step).Run(t.Context(), dev))
+		errs[i] = testdev.ErrOf(ops.Seq(step).Run(t.Context(), dev))
 	}
-	wantAll(t, devctx.ErrInvalid, errs...)
+	testdev.WantEach(t, devctx.ErrInvalid, errs...)
 }
 
 func nilAndZero[T any]() []*T { return []*T{nil, new(T)} }
@@ -44,17 +34,17 @@ func TestNilAndZeroMemory(t *testing.T) {
 	var handles []handle
 	for _, b := range nilAndZero[ops.Buffer[uint32]]() {
 		handles = append(handles, b)
-		wantAll(t, devctx.ErrInvalid, errorOf(b.Retain()), errorOf(b.Slice(0, 0)), errorOf(b.ReadOnly()), errorOf(b.Export(ctx)))
+		testdev.WantEach(t, devctx.ErrInvalid, testdev.ErrOf(b.Retain()), testdev.ErrOf(b.Slice(0, 0)), testdev.ErrOf(b.ReadOnly()), testdev.ErrOf(b.Export(ctx)))
 		wantInvalidOps(t, dev, b.Upload(nil), b.Download(), b.DownloadTo(nil), b.Fill(1), b.Clone(), ops.Copy(b, x), ops.CopyAcross(b, x))
 	}
 	for _, v := range nilAndZero[ops.View[uint32]]() {
 		handles = append(handles, v)
-		wantAll(t, devctx.ErrInvalid, errorOf(v.Retain()), errorOf(v.Slice(0, 0)))
+		testdev.WantEach(t, devctx.ErrInvalid, testdev.ErrOf(v.Retain()), testdev.ErrOf(v.Slice(0, 0)))
 		wantInvalidOps(t, dev, v.Download(), v.DownloadTo(nil), v.Clone())
 	}
 	for _, h := range nilAndZero[ops.HostBuffer[uint32]]() {
 		handles = append(handles, h)
-		wantAll(t, devctx.ErrInvalid, errorOf(h.Retain()), errorOf(h.Slice(0, 0)), h.Access(ctx, func([]uint32) error { return nil }))
+		testdev.WantEach(t, devctx.ErrInvalid, testdev.ErrOf(h.Retain()), testdev.ErrOf(h.Slice(0, 0)), h.Access(ctx, func([]uint32) error { return nil }))
 	}
 
 	memories := []ops.Memory{nil, ops.Access{}, ops.In(nil), ops.Out[uint32](nil), (*ops.Access)(nil)}
@@ -84,21 +74,21 @@ func TestNilAndZeroCode(t *testing.T) {
 		if m.Close(); m.Kernels() != nil {
 			t.Errorf("the module has kernels %q", m.Kernels())
 		}
-		wantAll(t, devctx.ErrInvalid, errorOf(m.Kernel("affine")), errorOf(ops.Global[uint32](m, "counter")))
+		testdev.WantEach(t, devctx.ErrInvalid, testdev.ErrOf(m.Kernel("affine")), testdev.ErrOf(ops.Global[uint32](m, "counter")))
 	}
 	for _, k := range nilAndZero[ops.Kernel]() {
 		if k.Name() != "" {
 			t.Errorf("the kernel is called %q", k.Name())
 		}
-		wantAll(t, devctx.ErrInvalid, errorOf(k.Occupancy(0)))
+		testdev.WantEach(t, devctx.ErrInvalid, testdev.ErrOf(k.Occupancy(0)))
 		wantInvalidOps(t, dev, k.Launch(ops.Grid1D(1, 1)), k.Short().Launch(ops.Grid1D(1, 1), x))
 	}
 	for _, s := range nilAndZero[ops.Session]() {
 		if s.Device() != nil {
 			t.Error("the session has a device")
 		}
-		wantAll(t, devctx.ErrClosed, errorOf(s.Stream()), errorOf(s.Pointer(x, 0)), errorOf(ops.Elements(s, x)),
-			errorOf(ops.Scratch[byte](s, 1)), errorOf(ops.Output[byte](s, 1)), errorOf(ops.Cached[int](s, nil, nil)))
+		testdev.WantEach(t, devctx.ErrClosed, testdev.ErrOf(s.Stream()), testdev.ErrOf(s.Pointer(x, 0)), testdev.ErrOf(ops.Elements(s, x)),
+			testdev.ErrOf(ops.Scratch[byte](s, 1)), testdev.ErrOf(ops.Output[byte](s, 1)), testdev.ErrOf(ops.Cached[int](s, nil, nil)))
 	}
 	wantInvalidOps(t, dev, ops.Raw[int]("", nil),
 		ops.Raw("", func(s *ops.Session) (int, error) { return ops.Cached[int](s, nil, nil) }),
@@ -109,8 +99,8 @@ func TestNilAndZeroOps(t *testing.T) {
 	dev, x, _ := setUp(t)
 	ctx, fill := t.Context(), x.Fill(1)
 	var zero ops.Op[int]
-	wantAll(t, devctx.ErrInvalid, errorOf(zero.Run(ctx, dev)), errorOf(zero.Submit(ctx, dev).Result()),
-		errorOf(zero.TrySubmit(ctx, dev).Result()), errorOf(ops.Timed(zero).Run(ctx, dev)))
+	testdev.WantEach(t, devctx.ErrInvalid, testdev.ErrOf(zero.Run(ctx, dev)), testdev.ErrOf(zero.Submit(ctx, dev).Result()),
+		testdev.ErrOf(zero.TrySubmit(ctx, dev).Result()), testdev.ErrOf(ops.Timed(zero).Run(ctx, dev)))
 	wantInvalidOps(t, dev, nil, (*ops.Op[int])(nil), zero, zero.Named("named"), ops.Timed(zero), ops.Seq(fill, nil),
 		ops.Then(nil, fill), ops.Then(fill, zero), ops.Zip(zero, fill), ops.Zip(fill, zero))
 	if got := testdev.Must(x.Download().Run(ctx, dev))(t); got[0] != 0 {
@@ -124,15 +114,15 @@ func TestNilAndZeroTargetsAndContexts(t *testing.T) {
 	targets := []devctx.Target{nil, (*devctx.Stream)(nil), new(devctx.Stream), (*devctx.Context)(nil), new(devctx.Context)}
 	for _, d := range nilAndZero[devctx.Device]() {
 		targets = append(targets, d)
-		wantAll(t, devctx.ErrInvalid, errorOf(ops.Alloc[byte](d, 1)), errorOf(ops.AllocUnzeroed[byte](d, 1)),
-			errorOf(ops.AllocHost[byte](d, 1)), errorOf(ops.Import[byte](d, 4096, 1, nil)), errorOf(ops.Load(ctx, d, testdev.Source())))
+		testdev.WantEach(t, devctx.ErrInvalid, testdev.ErrOf(ops.Alloc[byte](d, 1)), testdev.ErrOf(ops.AllocUnzeroed[byte](d, 1)),
+			testdev.ErrOf(ops.AllocHost[byte](d, 1)), testdev.ErrOf(ops.Import[byte](d, 4096, 1, nil)), testdev.ErrOf(ops.Load(ctx, d, testdev.Source())))
 	}
 	for _, on := range targets {
-		wantAll(t, devctx.ErrInvalid, errorOf(fill.Run(ctx, on)), errorOf(fill.Submit(ctx, on).Result()), errorOf(fill.TrySubmit(ctx, on).Result()))
+		testdev.WantEach(t, devctx.ErrInvalid, testdev.ErrOf(fill.Run(ctx, on)), testdev.ErrOf(fill.Submit(ctx, on).Result()), testdev.ErrOf(fill.TrySubmit(ctx, on).Result()))
 	}
 
 	var none context.Context
 	host := testdev.Must(ops.AllocHost[byte](dev, 1))(t)
-	wantAll(t, devctx.ErrInvalid, errorOf(fill.Run(none, dev)), errorOf(fill.Submit(none, dev).Result()), errorOf(x.Export(none)),
-		errorOf(ops.Load(none, dev, testdev.Source())), host.Access(none, func([]byte) error { return nil }))
+	testdev.WantEach(t, devctx.ErrInvalid, testdev.ErrOf(fill.Run(none, dev)), testdev.ErrOf(fill.Submit(none, dev).Result()), testdev.ErrOf(x.Export(none)),
+		testdev.ErrOf(ops.Load(none, dev, testdev.Source())), host.Access(none, func([]byte) error { return nil }))
 }

@@ -70,7 +70,7 @@ func awaitedDispatch(b *testing.B, dev *devctx.Device) *contender {
 	ctx, x := b.Context(), uploaded(b, dev, []uint32{0})
 	op := sharedKernel(b, dev, "affine").Launch(ops.Grid1D(1, 256), x, uint32(1), uint32(1), int32(1))
 	return &contender{
-		dispatch: func() error { return justErr(op.Run(ctx, dev)) },
+		dispatch: func() error { return testdev.ErrOf(op.Run(ctx, dev)) },
 		word:     func() uint32 { return testdev.Must(x.Download().Run(ctx, dev))(b)[0] },
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/gpuasync/gpuasync/internal/driver"
+	"github.com/gpuasync/gpuasync/internal/testdev"
 	"github.com/gpuasync/gpuasync/webgpu/internal/wgslkernels"
 )
 
@@ -67,12 +68,7 @@ func check(t testing.TB, errs ...error) {
 	}
 }
 
-func wantError(t testing.TB, err, sentinel error, text string) {
-	t.Helper()
-	if !errors.Is(err, sentinel) || !strings.Contains(err.Error(), text) {
-		t.Errorf("got error %v, want %v with %q", err, sentinel, text)
-	}
-}
+var wantError = testdev.WantError
 
 func (r *rig) keep(m *driver.Memory, err error) driver.Span {
 	r.Helper()

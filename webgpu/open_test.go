@@ -38,7 +38,7 @@ func wantAuto(t *testing.T, provider, reason string) {
 func TestNoAdapter(t *testing.T) {
 	missing := filepath.Join(t.TempDir(), "none.json")
 	inChild(t, func() {
-		for _, err := range []error{justErr(devctx.Open(providerName)), justErr(devctx.List())} {
+		for _, err := range []error{testdev.ErrOf(devctx.Open(providerName)), testdev.ErrOf(devctx.List())} {
 			wantError(t, err, devctx.ErrUnavailable, "no WebGPU adapter")
 			wantError(t, err, devctx.ErrUnavailable, "mesa-vulkan-drivers")
 		}

@@ -56,7 +56,7 @@ func uploaded(t testing.TB, dev *devctx.Device, words []uint32) *ops.Buffer[uint
 	t.Helper()
 	b := testdev.Must(ops.Alloc[uint32](dev, len(words)))(t)
 	t.Cleanup(b.Free)
-	check(t, justErr(b.Upload(words).Run(t.Context(), dev)))
+	check(t, testdev.ErrOf(b.Upload(words).Run(t.Context(), dev)))
 	return b
 }
 
@@ -75,8 +75,6 @@ func progression(n int, first, step uint32) []uint32 {
 	}
 	return words
 }
-
-func justErr[T any](_ T, err error) error { return err }
 
 func TestFlowKeepsValuesOnTheDevice(t *testing.T) {
 	const n = 1000
@@ -126,7 +124,7 @@ func TestOtherDomainsAreRefused(t *testing.T) {
 				ops.Copy(own, foreign), ops.Copy(foreign, own),
 				mix.Launch(ops.Grid1D(1, 256), own, ops.In(foreign), uint32(0), int32(1)),
 			} {
-				wantError(t, justErr(ops.Seq(own.Fill(9), step).Run(t.Context(), dev)), ops.ErrForeign, other.String())
+				wantError(t, testdev.ErrOf(ops.Seq(own.Fill(9), step).Run(t.Context(), dev)), ops.ErrForeign, other.String())
 			}
 			wantWords(t, own, []uint32{1})
 			wantWords(t, foreign, []uint32{2})
@@ -146,7 +144,7 @@ func TestCopyAcrossProviders(t *testing.T) {
 			double.Submit(ctx, dev),
 			ops.Seq(ops.CopyAcross(there, here), triple).Submit(ctx, other),
 			ops.CopyAcross(here, there).Submit(ctx, dev))
-		check(t, justErr(all.Await(ctx)))
+		check(t, testdev.ErrOf(all.Await(ctx)))
 		wantWords(t, here, progression(n, 7, 6))
 	})
 }
@@ -179,9 +177,9 @@ func TestLostDeviceFailsItsFutures(t *testing.T) {
 		ctx, x := t.Context(), uploaded(t, dev, []uint32{1})
 		fault := sharedKernel(t, dev, "fault_trap").Launch(ops.Grid1D(1, 1))
 		// Nothing else is submitted, so no later call can stumble on the loss.
-		wantError(t, justErr(ops.Then(fault, x.Download()).Submit(ctx, dev).Await(ctx)), devctx.ErrDeviceLost, "fault_trap")
+		wantError(t, testdev.ErrOf(ops.Then(fault, x.Download()).Submit(ctx, dev).Await(ctx)), devctx.ErrDeviceLost, "fault_trap")
 		<-dev.Done()
-		for _, err := range []error{dev.Err(), justErr(x.Download().Run(ctx, dev)), justErr(ops.Alloc[uint32](dev, 1))} {
+		for _, err := range []error{dev.Err(), testdev.ErrOf(x.Download().Run(ctx, dev)), testdev.ErrOf(ops.Alloc[uint32](dev, 1))} {
 			wantError(t, err, devctx.ErrDeviceLost, "")
 		}
 		wantWords(t, uploaded(t, openFirst(t), []uint32{2}), []uint32{2})
@@ -200,7 +198,7 @@ func TestBadWGSLGivesTheCompilersMessage(t *testing.T) {
 func TestSupportsMatchesWhatIsRefused(t *testing.T) {
 	dev := openFirst(t)
 	ctx, x := t.Context(), uploaded(t, dev, []uint32{1})
-	load := func(src ops.Source) error { return justErr(ops.Load(ctx, dev, src)) }
+	load := func(src ops.Source) error { return testdev.ErrOf(ops.Load(ctx, dev, src)) }
 	session := ops.Raw("raw", func(*ops.Session) (ops.Void, error) { return ops.Void{}, errors.New("the session ran") })
 	for _, lacking := range []struct {
 		feature devctx.Feature
@@ -210,10 +208,10 @@ func TestSupportsMatchesWhatIsRefused(t *testing.T) {
 		{devctx.NativeModules, load(ops.Source{Binary: kernels.Fatbin})},
 		{devctx.RuntimeCompilation, load(ops.Source{CUDA: kernels.CUDA})},
 		{devctx.GoKernels, load(ops.Source{Go: kernels.Go})},
-		{devctx.Sessions, justErr(session.Run(ctx, dev))},
-		{devctx.ForeignMemory, justErr(ops.Import[uint32](dev, 4096, 1, nil))},
-		{devctx.ForeignMemory, justErr(x.Export(ctx))},
-		{devctx.Timing, justErr(ops.Timed(x.Fill(2)).Run(ctx, dev))},
+		{devctx.Sessions, testdev.ErrOf(session.Run(ctx, dev))},
+		{devctx.ForeignMemory, testdev.ErrOf(ops.Import[uint32](dev, 4096, 1, nil))},
+		{devctx.ForeignMemory, testdev.ErrOf(x.Export(ctx))},
+		{devctx.Timing, testdev.ErrOf(ops.Timed(x.Fill(2)).Run(ctx, dev))},
 	} {
 		if dev.Supports(lacking.feature) || !errors.Is(lacking.err, errors.ErrUnsupported) {
 			t.Errorf("%s: Supports is %t, and using it gave %v", lacking.feature, dev.Supports(lacking.feature), lacking.err)

@@ -106,7 +106,7 @@ func refusedOpChangesNothing(e *env) {
 	} {
 		for _, at := range []int{0, 2, len(sound)} {
 			f := ops.Seq(slices.Insert(slices.Clone(sound), at, flaw.step)...).Named("flawed").Submit(ctx, e.dev)
-			err := justErr(f.Result())
+			err := testdev.ErrOf(f.Result())
 			e.failsWith(flaw.want, "the future that Submit returned", err)
 			if !strings.Contains(err.Error(), "flawed") {
 				e.Errorf("%q does not name the op", err)
@@ -147,7 +147,7 @@ func outOfMemoryRecovers(e *env) {
 		e.Fatalf("less than a quarter of %d bytes is free", capacity)
 	}
 	clone := ops.Then(l.stray(1), held[0].Clone())
-	e.failsWith(devctx.ErrOutOfMemory, "an op that allocates", justErr(clone.Run(ctx, dev)))
+	e.failsWith(devctx.ErrOutOfMemory, "an op that allocates", testdev.ErrOf(clone.Run(ctx, dev)))
 	for _, buf := range held {
 		buf.Free()
 	}
@@ -156,5 +156,5 @@ func outOfMemoryRecovers(e *env) {
 	end := testdev.Must(again.Slice(share-ledgerLen, share))(e)
 	defer end.Free()
 	e.succeeds(uniformly(5, testdev.Must(ops.Then(end.Fill(5), end.Download()).Run(ctx, dev))(e)))
-	e.succeeds(dev.Err(), justErr(l.step(2).Run(ctx, dev)), l.audit(ctx, dev))
+	e.succeeds(dev.Err(), testdev.ErrOf(l.step(2).Run(ctx, dev)), l.audit(ctx, dev))
 }

@@ -87,7 +87,7 @@ func waitersComeAndGo(e *env) {
 		waiters = append(waiters, e.startCall(func() error {
 			if i%2 == 0 {
 				<-f.Done()
-			} else if err := justErr(f.Await(ctx)); err != nil {
+			} else if err := testdev.ErrOf(f.Await(ctx)); err != nil {
 				return err
 			}
 			got, err := f.Result()
@@ -99,7 +99,7 @@ func waitersComeAndGo(e *env) {
 	}
 	for range 3 {
 		brief, cancel := context.WithTimeout(ctx, 200*time.Microsecond)
-		err := justErr(f.Await(brief))
+		err := testdev.ErrOf(f.Await(brief))
 		cancel()
 		if err != nil || e.hasKernel(e.dev, "gate") {
 			e.failsWith(context.DeadlineExceeded, "a waiter that gives up", err)
@@ -148,7 +148,7 @@ func cancelsRecycleSlots(e *env) {
 				cancelled, stats.SlotsInUse, stats.Slots, idle, poolSize)
 		}
 		for _, f := range fs {
-			if err := justErr(f.Result()); err != nil || e.hasKernel(e.dev, "gate") {
+			if err := testdev.ErrOf(f.Result()); err != nil || e.hasKernel(e.dev, "gate") {
 				e.failsWith(context.Canceled, "a cancelled future", err)
 				cancelled++
 			}
@@ -179,7 +179,7 @@ func idleGapsLoseNoWakeUp(e *env) {
 		if f := l.step(i).Submit(ctx, e.dev); i%4 < 3 {
 			e.succeeds(e.endOf(f))
 		} else {
-			e.succeeds(justErr(f.Await(ctx)))
+			e.succeeds(testdev.ErrOf(f.Await(ctx)))
 		}
 	}
 	if got := reactor.ReadStats().Parks - parks; got < rounds/4 {
@@ -203,7 +203,7 @@ func manyCallbacks(e *env) {
 				for i := range fs {
 					fs[i] = add.Submit(ctx, e.dev)
 				}
-				if err := justErr(future.All(fs...).Await(ctx)); err != nil {
+				if err := testdev.ErrOf(future.All(fs...).Await(ctx)); err != nil {
 					return err
 				}
 			}
@@ -255,7 +255,7 @@ func statsAddUp(e *env) {
 		l.step(i).Submit(ctx, stream).Cancel()
 	}
 	for range refused {
-		e.failsWith(devctx.ErrInvalid, "a launch without arguments", justErr(l.affine.Launch(oneBlock).Run(ctx, stream)))
+		e.failsWith(devctx.ErrInvalid, "a launch without arguments", testdev.ErrOf(l.affine.Launch(oneBlock).Run(ctx, stream)))
 	}
 	age := time.Since(plugged)
 	if s := e.dev.Stats(); s.InFlight != completed+cancelled || s.OldestInFlight < age || s.Completed != before.Completed {

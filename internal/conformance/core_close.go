@@ -26,13 +26,13 @@ func (e *env) refusesEverything(want error, l *ledger) {
 		e.Fatal("Done is not closed")
 	}
 	e.failsWith(want, "Err", dev.Err())
-	e.failsWith(want, "Run", justErr(l.stray(1).Run(ctx, dev)))
-	e.failsWith(want, "Submit", justErr(l.stray(1).Submit(ctx, dev).Result()))
-	e.failsWith(want, "TrySubmit", justErr(l.stray(1).TrySubmit(ctx, dev).Result()))
-	e.failsWith(want, "Alloc", justErr(ops.Alloc[byte](dev, 1)))
-	e.failsWith(want, "Load", justErr(ops.Load(ctx, dev, e.subject.Source)))
-	e.failsWith(want, "NewStream", justErr(dev.NewStream(0)))
-	e.failsWith(want, "Pin", justErr(dev.Pin()))
+	e.failsWith(want, "Run", testdev.ErrOf(l.stray(1).Run(ctx, dev)))
+	e.failsWith(want, "Submit", testdev.ErrOf(l.stray(1).Submit(ctx, dev).Result()))
+	e.failsWith(want, "TrySubmit", testdev.ErrOf(l.stray(1).TrySubmit(ctx, dev).Result()))
+	e.failsWith(want, "Alloc", testdev.ErrOf(ops.Alloc[byte](dev, 1)))
+	e.failsWith(want, "Load", testdev.ErrOf(ops.Load(ctx, dev, e.subject.Source)))
+	e.failsWith(want, "NewStream", testdev.ErrOf(dev.NewStream(0)))
+	e.failsWith(want, "Pin", testdev.ErrOf(dev.Pin()))
 }
 
 func closeWakesAndDrains(e *env) {
@@ -58,7 +58,7 @@ func closeWakesAndDrains(e *env) {
 	p.pull()
 	e.allSucceed(closes...)
 	for _, f := range inFlight {
-		e.succeeds(justErr(f.Result()))
+		e.succeeds(testdev.ErrOf(f.Result()))
 	}
 	e.succeeds(uniformly(want, testdev.Must(download.Result())(e)), dev.Close())
 	if s := dev.Stats(); s.InFlight != 0 || s.Buffers != 0 || s.Modules != 0 || s.DeviceBytes != 0 || s.PinnedBytes != 0 {
@@ -157,7 +157,7 @@ func shutdownKeepsItsDeadline(e *env) {
 		// What was leaked runs to its end, and harms no other device.
 		j.pull()
 		l := e.newLedger(e.dev, 1)
-		e.succeeds(justErr(l.step(1).Run(j.ctx, e.dev)), l.audit(j.ctx, e.dev))
+		e.succeeds(testdev.ErrOf(l.step(1).Run(j.ctx, e.dev)), l.audit(j.ctx, e.dev))
 	})
 }
 

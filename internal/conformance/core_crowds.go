@@ -38,7 +38,7 @@ func admissionStopsBeforeTheDriverBlocks(e *env) {
 		"replay": func(i int) ops.Step { return captured.Replay(amount.Is(uint64(i))) },
 	}
 	for _, name := range slices.Sorted(maps.Keys(kinds)) {
-		e.succeeds(justErr(ops.Seq(kinds[name](0)).Run(ctx, dev)))
+		e.succeeds(testdev.ErrOf(ops.Seq(kinds[name](0)).Run(ctx, dev)))
 		p := e.newPlug(dev)
 		fs := []*voidFuture{p.Submit(ctx, dev)}
 		for i := 0; ; i++ {
@@ -47,7 +47,7 @@ func admissionStopsBeforeTheDriverBlocks(e *env) {
 				e.Errorf("%s: the driver blocked after %d ops", name, i)
 				break
 			}
-			if err := justErr(f.Result()); !errors.Is(err, future.ErrPending) {
+			if err := testdev.ErrOf(f.Result()); !errors.Is(err, future.ErrPending) {
 				e.failsWith(devctx.ErrBusy, name, err)
 				break
 			}

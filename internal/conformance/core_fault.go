@@ -61,7 +61,7 @@ func (e *env) loseDevice(loaders int) time.Duration {
 	host := testdev.Must(ops.AllocHost[uint32](dev, ledgerLen))(e)
 	defer host.Free()
 	siblingLedger, siblingPlug := e.newLedger(sibling, 1), e.newPlug(sibling)
-	e.succeeds(justErr(ops.Copy(host, l.buf).Run(ctx, stream)))
+	e.succeeds(testdev.ErrOf(ops.Copy(host, l.buf).Run(ctx, stream)))
 	driverKnows := e.watchDriver(ctx, dev, stream)
 	victims := e.keepBusy(ctx, dev, loaders)
 
@@ -83,7 +83,7 @@ func (e *env) loseDevice(loaders int) time.Duration {
 		victims = append(victims, onSibling)
 	}
 	if i := slices.IndexFunc(victims, func(f *voidFuture) bool { return !unresolved(f) }); i >= 0 {
-		e.Fatalf("op %d ended before the fault: %v", i, justErr(victims[i].Result()))
+		e.Fatalf("op %d ended before the fault: %v", i, testdev.ErrOf(victims[i].Result()))
 	}
 
 	known := time.Now() // no later than a Go kernel's panic
@@ -98,7 +98,7 @@ func (e *env) loseDevice(loaders int) time.Duration {
 	e.Logf("%s, %d loaders: %d ops had failed %v after the fault was known", e.faultKernel(), loaders, len(victims), failed.Sub(known))
 
 	e.refusesEverything(devctx.ErrDeviceLost, l)
-	if err := justErr(bystander.Result()); !strings.Contains(err.Error(), "culprit") {
+	if err := testdev.ErrOf(bystander.Result()); !strings.Contains(err.Error(), "culprit") {
 		e.Errorf("%q does not name the op that faulted", err)
 	}
 	e.failsWith(devctx.ErrDeviceLost, "WaitIdle", dev.WaitIdle(ctx))

@@ -33,7 +33,7 @@ func streamsKeepOrder(e *env) {
 		e.Errorf("the handle went from %#x to %#x", handle, stream.Handle())
 	}
 	e.succeeds(stream.Close(), stream.Close())
-	e.failsWith(devctx.ErrClosed, "Run after Close", justErr(l.stray(1).Run(ctx, stream)))
+	e.failsWith(devctx.ErrClosed, "Run after Close", testdev.ErrOf(l.stray(1).Run(ctx, stream)))
 	if stream.Handle() != 0 {
 		e.Error("a closed stream has a handle")
 	}
@@ -109,7 +109,7 @@ func policyRoundRobin(e *env) {
 	empty := e.kernel(dev, "empty").Launch(oneBlock)
 	var want []int
 	for i := range 10 {
-		e.succeeds(justErr(empty.Run(ctx, dev)))
+		e.succeeds(testdev.ErrOf(empty.Run(ctx, dev)))
 		want = append(want, i%min(3, dev.Info().Queues))
 	}
 	if got := e.lanesOf(dev, &j, "empty"); !slices.Equal(got, want) {
@@ -126,7 +126,7 @@ func policyLeastLoaded(e *env) {
 	}
 	probe := func(steps ...ops.Step) ops.Op[ops.Void] { return ops.Seq(steps...).Named("probe") }
 	for range 2 {
-		e.succeeds(justErr(probe(l.step(1)).Run(ctx, dev)))
+		e.succeeds(testdev.ErrOf(probe(l.step(1)).Run(ctx, dev)))
 	}
 	// The second and third steps follow the first, and the rest even out the load.
 	fs := []*voidFuture{

@@ -75,7 +75,7 @@ func submitHeld[T any](e *env, plugs func() plug, op ops.Op[T]) (f *future.Futur
 		if f = ops.Then(p, op).Submit(e.Context(), e.dev); unresolved(f) {
 			return f, p.pull
 		}
-		e.succeeds(justErr(f.Result()))
+		e.succeeds(testdev.ErrOf(f.Result()))
 		if e.hasKernel(e.dev, "gate") {
 			break
 		}
@@ -90,7 +90,7 @@ func (e *env) fillLane(l *ledger, on devctx.Target) (accepted []*voidFuture) {
 	for i := range 1000 {
 		before := l.want
 		f := l.step(i).TrySubmit(e.Context(), on)
-		if err := justErr(f.Result()); !errors.Is(err, future.ErrPending) {
+		if err := testdev.ErrOf(f.Result()); !errors.Is(err, future.ErrPending) {
 			e.failsWith(devctx.ErrBusy, "TrySubmit behind a plug", err)
 			l.want = before
 			return accepted

@@ -50,10 +50,8 @@ func (e *env) failsWith(want error, what string, err error) {
 	}
 }
 
-func justErr[T any](_ T, err error) error { return err }
-
 func unresolved[T any](f *future.Future[T]) bool {
-	return errors.Is(justErr(f.Result()), future.ErrPending)
+	return errors.Is(testdev.ErrOf(f.Result()), future.ErrPending)
 }
 
 // startCall runs a call that may block on a goroutine of its own.
@@ -69,7 +67,7 @@ func (e *env) endOf(f *voidFuture) error {
 	case <-time.After(testdev.Patience):
 		e.Fatal("a future never resolved")
 	}
-	return justErr(f.Result())
+	return testdev.ErrOf(f.Result())
 }
 
 func (e *env) allSucceed(fs ...*voidFuture) {
@@ -89,11 +87,11 @@ func (e *env) queueUp(dev *devctx.Device, submit func() error) *voidFuture {
 
 // runner and submitter make calls for queueUp, which end when the op has resolved.
 func runner(ctx context.Context, op ops.Op[ops.Void], on devctx.Target) func() error {
-	return func() error { return justErr(op.Run(ctx, on)) }
+	return func() error { return testdev.ErrOf(op.Run(ctx, on)) }
 }
 
 func submitter(ctx context.Context, op ops.Op[ops.Void], on devctx.Target) func() error {
-	return func() error { return justErr(op.Submit(ctx, on).Await(context.WithoutCancel(ctx))) }
+	return func() error { return testdev.ErrOf(op.Submit(ctx, on).Await(context.WithoutCancel(ctx))) }
 }
 
 // eitherWay alternates between the two, which take different paths through a lane.
@@ -120,7 +118,7 @@ func (e *env) newLedger(dev *devctx.Device, start uint32) *ledger {
 	e.Helper()
 	l := &ledger{buf: testdev.Must(ops.Alloc[uint32](dev, ledgerLen))(e), affine: e.kernel(dev, "affine"), want: start}
 	e.Cleanup(l.buf.Free)
-	e.succeeds(justErr(l.buf.Fill(start).Run(e.Context(), dev)))
+	e.succeeds(testdev.ErrOf(l.buf.Fill(start).Run(e.Context(), dev)))
 	return l
 }
 

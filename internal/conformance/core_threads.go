@@ -83,11 +83,11 @@ func pinnedContextRules(e *env) {
 	e.failsWith(devctx.ErrWrongGoroutine, "Submit elsewhere", e.endOf(e.startCall(submitter(ctx, l.stray(1), pinned))))
 	e.failsWith(devctx.ErrWrongGoroutine, "Close elsewhere", e.endOf(e.startCall(pinned.Close)))
 	f := l.step(2).Submit(ctx, pinned)
-	e.allSucceed(e.startCall(func() error { return justErr(f.Await(ctx)) }))
+	e.allSucceed(e.startCall(func() error { return testdev.ErrOf(f.Await(ctx)) }))
 
-	e.succeeds(justErr(l.step(3).Run(ctx, e.dev)), hasContext("after an op on the device", true))
+	e.succeeds(testdev.ErrOf(l.step(3).Run(ctx, e.dev)), hasContext("after an op on the device", true))
 	inner := testdev.Must(e.dev.Pin())(e)
-	e.succeeds(justErr(l.step(4).Run(ctx, inner)), inner.Close(), hasContext("after an inner Close", true))
+	e.succeeds(testdev.ErrOf(l.step(4).Run(ctx, inner)), inner.Close(), hasContext("after an inner Close", true))
 
 	p := e.plugsOrFills(e.dev)()
 	last := ops.Seq(p, l.step(5)).Submit(ctx, pinned)
@@ -95,7 +95,7 @@ func pinnedContextRules(e *env) {
 	if !unresolved(last) && e.hasKernel(e.dev, "gate") {
 		e.Error("Close waited for, or ended, the work in flight")
 	}
-	e.failsWith(devctx.ErrClosed, "Run after Close", justErr(l.stray(1).Run(ctx, pinned)))
+	e.failsWith(devctx.ErrClosed, "Run after Close", testdev.ErrOf(l.stray(1).Run(ctx, pinned)))
 	p.pull()
 	e.succeeds(e.endOf(last), l.audit(ctx, e.dev))
 }
@@ -132,11 +132,11 @@ func goroutinesMoveBetweenThreads(e *env) {
 		uses := []func() error{
 			func() (err error) { scratch, err = ops.Alloc[uint32](e.dev, ledgerLen); return err },
 			func() error { f = ops.Seq(l.step(1), scratch.Fill(w)).Submit(ctx, e.dev); return nil },
-			func() error { return justErr(f.Await(ctx)) },
+			func() error { return testdev.ErrOf(f.Await(ctx)) },
 			func() error { scratch.Free(); e.dev.Stats(); return nil },
 			func() error {
 				pinned, err := e.dev.Pin()
-				return errors.Join(err, justErr(l.step(2).Run(ctx, pinned)), pinned.Close())
+				return errors.Join(err, testdev.ErrOf(l.step(2).Run(ctx, pinned)), pinned.Close())
 			},
 			func() error { return l.audit(ctx, e.dev) },
 		}
@@ -186,7 +186,7 @@ func severalDevicesAtOnce(e *env) {
 	if len(domains) != len(devices) {
 		e.Errorf("%d devices have the domains %v", len(devices), domains)
 	}
-	e.failsWith(ops.ErrForeign, "another device's op", justErr(ledgers[0].stray(1).Run(ctx, devices[1])))
+	e.failsWith(ops.ErrForeign, "another device's op", testdev.ErrOf(ledgers[0].stray(1).Run(ctx, devices[1])))
 
 	work := func(from int) (calls []*voidFuture) {
 		for _, l := range ledgers[from:] {

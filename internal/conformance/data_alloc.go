@@ -55,22 +55,22 @@ func memoryLimitCapsBuffers(e *env) {
 	const limit = 1 << 20
 	e.reopen(devctx.WithMemoryLimit(limit))
 	most, rest := zeros[byte](e, limit-16), zeros[byte](e, 16)
-	e.fails(justErr(ops.Alloc[byte](e.dev, 1)), devctx.ErrOutOfMemory, "limit is 1048576")
+	e.fails(testdev.ErrOf(ops.Alloc[byte](e.dev, 1)), devctx.ErrOutOfMemory, "limit is 1048576")
 	e.fails(e.attempt(rest.Fill(1), most.Clone()), devctx.ErrOutOfMemory, "clone")
 	wantContents(e, rest, make([]byte, 16))
 
 	most.Free()
 	wantContents(e, resultOf(e, ops.Then(rest.Fill(2), rest.Clone())), repeated[byte](2, 16))
-	e.succeeds(justErr(ops.Alloc[byte](e.dev, limit-32)))
+	e.succeeds(testdev.ErrOf(ops.Alloc[byte](e.dev, limit-32)))
 }
 
 func outOfMemoryLeavesTheDeviceUsable(e *env) {
 	x := bufferWith(e, noise(blockWords, 1))
 	tooMuch := int(max(2*e.dev.Info().MemoryBytes, 1<<40))
-	e.fails(justErr(ops.Alloc[byte](e.dev, tooMuch)), devctx.ErrOutOfMemory)
-	e.fails(justErr(ops.Alloc[uint64](e.dev, math.MaxInt)), devctx.ErrOutOfMemory)
-	e.fails(justErr(ops.AllocHost[uint64](e.dev, math.MaxInt)), devctx.ErrOutOfMemory)
-	e.fails(justErr(ops.Alloc[byte](e.dev, -1)), devctx.ErrInvalid, "-1")
+	e.fails(testdev.ErrOf(ops.Alloc[byte](e.dev, tooMuch)), devctx.ErrOutOfMemory)
+	e.fails(testdev.ErrOf(ops.Alloc[uint64](e.dev, math.MaxInt)), devctx.ErrOutOfMemory)
+	e.fails(testdev.ErrOf(ops.AllocHost[uint64](e.dev, math.MaxInt)), devctx.ErrOutOfMemory)
+	e.fails(testdev.ErrOf(ops.Alloc[byte](e.dev, -1)), devctx.ErrInvalid, "-1")
 	e.wantBuffers(1)
 	wantContents(e, resultOf(e, x.Clone()), noise(blockWords, 1))
 }
@@ -111,9 +111,9 @@ func droppedHandlesAreCollected(e *env) {
 	kept := func() *ops.Buffer[uint32] {
 		dropped := testdev.Must(ops.Alloc[uint32](e.dev, blockWords))(e)
 		e.perform(dropped.Upload(data))
-		e.succeeds(justErr(ops.Alloc[uint32](e.dev, blockWords)))
-		e.succeeds(justErr(ops.AllocHost[uint32](e.dev, blockWords)))
-		e.succeeds(justErr(graph.Capture(e.dev, ops.Seq())))
+		e.succeeds(testdev.ErrOf(ops.Alloc[uint32](e.dev, blockWords)))
+		e.succeeds(testdev.ErrOf(ops.AllocHost[uint32](e.dev, blockWords)))
+		e.succeeds(testdev.ErrOf(graph.Capture(e.dev, ops.Seq())))
 		return testdev.Must(dropped.Retain())(e)
 	}()
 	e.pollUntil("four handles are collected", func() bool {

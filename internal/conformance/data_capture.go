@@ -57,7 +57,7 @@ func poolLivesUntilAllLetGo(e *env) {
 		if e.wantAlive(0, 0, 1); pool.Len() != 0 || releases != 1 {
 			e.Errorf("at its end, the pool has %d things and was released %d times", pool.Len(), releases)
 		}
-		e.fails(justErr(pool.Capture(x.Fill(3))), ops.ErrFreed)
+		e.fails(testdev.ErrOf(pool.Capture(x.Fill(3))), ops.ErrFreed)
 	}
 }
 
@@ -67,7 +67,7 @@ func sealedPoolRefusesMore(e *env) {
 	e.fails(pool.Hold(testdev.Must(ops.Alloc[uint32](e.open(), 1))(e)), ops.ErrForeign)
 	earlier := testdev.Must(pool.Capture(x.Fill(1)))(e)
 	pool.Seal()
-	e.fails(justErr(pool.Capture(x.Fill(2))), devctx.ErrClosed, "sealed")
+	e.fails(testdev.ErrOf(pool.Capture(x.Fill(2))), devctx.ErrClosed, "sealed")
 	e.fails(pool.Hold(x), devctx.ErrClosed, "sealed")
 	e.fails(pool.HoldFunc(func() { e.Error("a refused function was called") }), devctx.ErrClosed, "sealed")
 	e.perform(earlier.Replay())
@@ -97,7 +97,7 @@ func eightGoroutinesCaptureUnderLoad(e *env) {
 	untilDone := func(uint32) bool { return !done.Load() }
 	repeat(&load, untilDone, func(uint32) error {
 		defer lags.Add(1)
-		return justErr(tools.lag(overdue).Run(e.Context(), slowLane))
+		return testdev.ErrOf(tools.lag(overdue).Run(e.Context(), slowLane))
 	})
 	repeat(&load, untilDone, func(round uint32) error {
 		x, err := ops.Alloc[uint32](e.dev, blockWords)
@@ -166,7 +166,7 @@ func uncapturableStepsAreRefusedByName(e *env) {
 	x := zeros[uint32](e, 1)
 	refuse := func(step ops.Step, phrase string) {
 		e.Helper()
-		e.fails(justErr(graph.Capture(e.dev, ops.Seq(x.Fill(1), step))), graph.ErrNotCapturable, phrase)
+		e.fails(testdev.ErrOf(graph.Capture(e.dev, ops.Seq(x.Fill(1), step))), graph.ErrNotCapturable, phrase)
 	}
 	refuse(x.Upload([]uint32{1}), "upload cannot be captured: it copies a Go slice")
 	refuse(x.Download(), "download cannot be captured: it copies a Go slice")
@@ -178,7 +178,7 @@ func uncapturableStepsAreRefusedByName(e *env) {
 	}
 	wantContents(e, x, []uint32{0})
 	x.Free()
-	e.fails(justErr(graph.Capture(e.dev, x.Fill(1))), ops.ErrFreed)
+	e.fails(testdev.ErrOf(graph.Capture(e.dev, x.Fill(1))), ops.ErrFreed)
 	e.wantAlive(0, 0, 0)
 }
 
@@ -191,8 +191,8 @@ func failedCaptureLeavesAllUsable(e *env) {
 	failures := []failure{
 		{func(s *ops.Session) error { return errors.Join(lib.fill(s, x, 2), mine) }, mine},
 		{func(*ops.Session) error { panic(mine) }, future.ErrPanic},
-		{func(s *ops.Session) error { return justErr(ops.Scratch[uint32](s, 1)) }, graph.ErrNotCapturable},
-		{func(s *ops.Session) error { return justErr(ops.Output[uint32](s, 1)) }, graph.ErrNotCapturable},
+		{func(s *ops.Session) error { return testdev.ErrOf(ops.Scratch[uint32](s, 1)) }, graph.ErrNotCapturable},
+		{func(s *ops.Session) error { return testdev.ErrOf(ops.Output[uint32](s, 1)) }, graph.ErrNotCapturable},
 	}
 	if lib.api != nil {
 		// Waiting for the stream ruins the capture, and this library does not say so.

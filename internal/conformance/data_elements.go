@@ -79,9 +79,9 @@ func unsafeElementTypesAreRefused(e *env) {
 
 func refuseElements[T any](e *env, advice string) {
 	e.Helper()
-	e.fails(justErr(ops.Alloc[T](e.dev, 4)), devctx.ErrInvalid, advice)
-	e.fails(justErr(ops.AllocUnzeroed[T](e.dev, 4)), devctx.ErrInvalid, advice)
-	e.fails(justErr(ops.AllocHost[T](e.dev, 4)), devctx.ErrInvalid, advice)
+	e.fails(testdev.ErrOf(ops.Alloc[T](e.dev, 4)), devctx.ErrInvalid, advice)
+	e.fails(testdev.ErrOf(ops.AllocUnzeroed[T](e.dev, 4)), devctx.ErrInvalid, advice)
+	e.fails(testdev.ErrOf(ops.AllocHost[T](e.dev, 4)), devctx.ErrInvalid, advice)
 }
 
 func fillRepeatsAnyPattern(e *env) {

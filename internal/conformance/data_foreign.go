@@ -82,7 +82,7 @@ func badImportsAreRefused(e *env) {
 		pointer uintptr
 		n       int
 	}{{0, 1}, {4096, 1}, {pointer + 1, 1}, {pointer, 0}, {pointer, -1}, {pointer, 1 << 30}} {
-		e.fails(justErr(ops.Import[uint32](e.dev, bad.pointer, bad.n, release)), devctx.ErrInvalid)
+		e.fails(testdev.ErrOf(ops.Import[uint32](e.dev, bad.pointer, bad.n, release)), devctx.ErrInvalid)
 	}
 	if e.wantBuffers(0); releases.Load() != 0 {
 		e.Fatal("a refused import was released")
@@ -121,7 +121,7 @@ func exportWaitsAndOutlivesFree(e *env) {
 		e.Errorf("a released lease has %d bytes at %#x", lease.Size(), lease.Pointer())
 	}
 	e.wantBuffers(1)
-	e.fails(justErr(x.Export(e.Context())), ops.ErrFreed)
+	e.fails(testdev.ErrOf(x.Export(e.Context())), ops.ErrFreed)
 }
 
 func leaseOutlivesClose(e *env) {
@@ -146,36 +146,35 @@ func leaseOutlivesClose(e *env) {
 func whatADeviceLacksIsUnsupported(e *env) {
 	ctx, x := e.Context(), zeros[uint32](e, 1)
 	e.kernel(e.dev, "empty")
-	load := func(src ops.Source) error { return justErr(ops.Load(ctx, e.dev, src)) }
 	inSession := func(fn func(*ops.Session) error) error { return e.attempt(sessionOp(fn, x)) }
 	for feature, use := range map[devctx.Feature]func() []error{
 		devctx.NativeModules: func() []error {
 			return []error{
-				load(ops.Source{PTX: kernels.PTX}), load(ops.Source{Binary: kernels.Fatbin}),
-				justErr(ops.Global[uint32](e.modules[e.dev], "counter")),
+				e.loadError(ops.Source{PTX: kernels.PTX}), e.loadError(ops.Source{Binary: kernels.Fatbin}),
+				testdev.ErrOf(ops.Global[uint32](e.modules[e.dev], "counter")),
 			}
 		},
-		devctx.RuntimeCompilation: func() []error { return []error{load(ops.Source{CUDA: kernels.CUDA})} },
-		devctx.WGSL:               func() []error { return []error{load(ops.Source{WGSL: "@compute @workgroup_size(1) fn f() {}"})} },
+		devctx.RuntimeCompilation: func() []error { return []error{e.loadError(ops.Source{CUDA: kernels.CUDA})} },
+		devctx.WGSL:               func() []error { return []error{e.loadError(ops.Source{WGSL: "@compute @workgroup_size(1) fn f() {}"})} },
 		devctx.GoKernels: func() []error {
 			return []error{
-				load(ops.Source{Go: kernels.Go}),
-				inSession(func(s *ops.Session) error { return justErr(ops.Elements(s, x)) }),
+				e.loadError(ops.Source{Go: kernels.Go}),
+				inSession(func(s *ops.Session) error { return testdev.ErrOf(ops.Elements(s, x)) }),
 			}
 		},
 		devctx.Sessions: func() []error { return []error{inSession(func(*ops.Session) error { return nil })} },
 		devctx.RawStream: func() []error {
 			return []error{
-				inSession(func(s *ops.Session) error { return justErr(s.Stream()) }),
-				inSession(func(s *ops.Session) error { return justErr(s.Pointer(x, 4)) }),
+				inSession(func(s *ops.Session) error { return testdev.ErrOf(s.Stream()) }),
+				inSession(func(s *ops.Session) error { return testdev.ErrOf(s.Pointer(x, 4)) }),
 			}
 		},
 		devctx.ForeignMemory: func() []error {
-			return []error{justErr(x.Export(ctx)), justErr(ops.Import[uint32](e.dev, 4096, 1, nil))}
+			return []error{testdev.ErrOf(x.Export(ctx)), testdev.ErrOf(ops.Import[uint32](e.dev, 4096, 1, nil))}
 		},
 		devctx.Timing:      func() []error { return []error{e.attempt(ops.Timed(x.Fill(1)))} },
-		devctx.Graphs:      func() []error { return []error{justErr(graph.Capture(e.dev, x.Fill(1)))} },
-		devctx.HostBuffers: func() []error { return []error{justErr(ops.AllocHost[uint32](e.dev, 1))} },
+		devctx.Graphs:      func() []error { return []error{testdev.ErrOf(graph.Capture(e.dev, x.Fill(1)))} },
+		devctx.HostBuffers: func() []error { return []error{testdev.ErrOf(ops.AllocHost[uint32](e.dev, 1))} },
 	} {
 		if e.dev.Supports(feature) {
 			continue

@@ -34,11 +34,6 @@ func (e *env) captured(steps ...ops.Step) *graph.Graph {
 	return g
 }
 
-// affineBy is affine with arguments that may be parameters.
-func (t toolbox) affineBy(x sizedMemory, mul, add any) ops.Op[ops.Void] {
-	return t.affineKernel.Launch(over(x), x, mul, add, int32(x.Len()))
-}
-
 func (e *env) wantAlive(graphs, modules, buffers int) {
 	e.Helper()
 	if s := e.idleStats(); s.Graphs != graphs || s.Modules != modules {
@@ -134,7 +129,7 @@ func closedGraphOutlivesItsCancelledReplay(e *env) {
 
 	f := ops.Seq(plug, g.Replay()).Submit(e.Context(), e.dev)
 	f.Cancel()
-	e.fails(justErr(f.Result()), context.Canceled, "replay")
+	e.fails(testdev.ErrOf(f.Result()), context.Canceled, "replay")
 	g.Close()
 	if s := e.dev.Stats(); s.Graphs != 1 || s.Buffers != 2 {
 		e.Errorf("under a replay, %d graphs and %d buffers are alive, want 1 and 2", s.Graphs, s.Buffers)
@@ -165,8 +160,8 @@ func paramsChangePerReplay(e *env) {
 	}
 	e.fails(e.attempt(g.Replay(graph.NewParam[uint32](0).Is(1))), devctx.ErrInvalid, "does not use")
 	e.fails(e.attempt(g.Replay(add.Is(1), add.Is(2))), devctx.ErrInvalid, "already has")
-	e.fails(justErr(graph.Capture(e.dev, tools.affineBy(x, mul, graph.NewParam(0.5)))), devctx.ErrInvalid, "argument 2")
-	e.fails(justErr(graph.Capture(e.dev, tools.affineBy(x, mul, graph.NewParam(1)))), devctx.ErrInvalid, "int32")
+	e.fails(testdev.ErrOf(graph.Capture(e.dev, tools.affineBy(x, mul, graph.NewParam(0.5)))), devctx.ErrInvalid, "argument 2")
+	e.fails(testdev.ErrOf(graph.Capture(e.dev, tools.affineBy(x, mul, graph.NewParam(1)))), devctx.ErrInvalid, "int32")
 }
 
 func concurrentReplaysKeepTheirOwnValues(e *env) {

@@ -59,7 +59,7 @@ func slicesAndViewsShareElements(e *env) {
 	wantContents(e, x, data)
 
 	for _, bounds := range [][2]int{{-1, 2}, {3, 2}, {0, 50}} {
-		e.fails(justErr(outer.Slice(bounds[0], bounds[1])), devctx.ErrInvalid, "49 elements")
+		e.fails(testdev.ErrOf(outer.Slice(bounds[0], bounds[1])), devctx.ErrInvalid, "49 elements")
 	}
 }
 
@@ -94,9 +94,9 @@ func freedHandlesAreRefused(e *env) {
 	} {
 		e.fails(e.attempt(live.Fill(5), use), ops.ErrFreed)
 	}
-	e.fails(justErr(freed.Retain()), ops.ErrFreed)
-	e.fails(justErr(freed.Slice(0, 1)), ops.ErrFreed)
-	e.fails(justErr(freed.ReadOnly()), ops.ErrFreed)
+	e.fails(testdev.ErrOf(freed.Retain()), ops.ErrFreed)
+	e.fails(testdev.ErrOf(freed.Slice(0, 1)), ops.ErrFreed)
+	e.fails(testdev.ErrOf(freed.ReadOnly()), ops.ErrFreed)
 	wantContents(e, live, make([]uint32, blockWords))
 	e.wantBuffers(2)
 }
@@ -130,8 +130,8 @@ func otherDomainsAreRefused(e *env) {
 		e.fails(e.attempt(use), ops.ErrForeign, "domain")
 		e.fails(e.attempt(mine.Fill(5), use), ops.ErrForeign)
 	}
-	e.fails(justErr(mine.Fill(5).Run(ctx, testdev.Must(other.NewStream(0))(e))), ops.ErrForeign)
-	e.fails(justErr(graph.Capture(other, mine.Fill(5))), ops.ErrForeign)
+	e.fails(testdev.ErrOf(mine.Fill(5).Run(ctx, testdev.Must(other.NewStream(0))(e))), ops.ErrForeign)
+	e.fails(testdev.ErrOf(graph.Capture(other, mine.Fill(5))), ops.ErrForeign)
 	wantContents(e, mine, make([]uint32, blockWords))
 	wantContents(e, theirs, make([]uint32, blockWords))
 }
@@ -144,7 +144,7 @@ func copyAcrossDevices(e *env) {
 		there := testdev.Must(ops.Alloc[uint32](other, n))(e)
 		tools.slowAffine(x, 3, 1, 3*time.Millisecond).Submit(ctx, e.dev)
 		data = afterAffine(data, 3, 1)
-		e.succeeds(justErr(ops.CopyAcross(there, x).Run(ctx, other)))
+		e.succeeds(testdev.ErrOf(ops.CopyAcross(there, x).Run(ctx, other)))
 		wantContents(e, there, data)
 
 		back := hostWith(e, make([]uint32, n))

@@ -1,9 +1,7 @@
 package conformance
 
 import (
-	"errors"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/gpuasync/gpuasync/devctx"
@@ -26,20 +24,12 @@ func (e *env) reopen(options ...devctx.Option) {
 // fails wants an error that wraps sentinel and holds each phrase.
 func (e *env) fails(err, sentinel error, phrases ...string) {
 	e.Helper()
-	if !errors.Is(err, sentinel) {
-		e.Errorf("got error %v, want %v", err, sentinel)
-		return
-	}
-	for _, phrase := range phrases {
-		if !strings.Contains(err.Error(), phrase) {
-			e.Errorf("error %q does not say %q", err, phrase)
-		}
-	}
+	testdev.WantError(e, err, sentinel, phrases...)
 }
 
 // attempt runs steps as one op on the check's device.
 func (e *env) attempt(steps ...ops.Step) error {
-	return justErr(ops.Seq(steps...).Run(e.Context(), e.dev))
+	return testdev.ErrOf(ops.Seq(steps...).Run(e.Context(), e.dev))
 }
 
 func (e *env) perform(steps ...ops.Step) {
@@ -179,6 +169,11 @@ func (e *env) toolbox() toolbox {
 func over(m sizedMemory) ops.Grid { return ops.Grid1D(m.Len(), blockWords) }
 
 func (t toolbox) affine(x sizedMemory, mul, add uint32) ops.Op[ops.Void] {
+	return t.affineBy(x, mul, add)
+}
+
+// affineBy is affine with arguments that may be parameters.
+func (t toolbox) affineBy(x sizedMemory, mul, add any) ops.Op[ops.Void] {
 	return t.affineKernel.Launch(over(x), x, mul, add, int32(x.Len()))
 }
 

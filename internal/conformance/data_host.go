@@ -46,7 +46,7 @@ func accessWaitsForCancelledWork(e *env) {
 
 	f := ops.Seq(plug, ops.Copy(h, x)).Submit(e.Context(), e.dev)
 	f.Cancel()
-	e.fails(justErr(f.Result()), context.Canceled)
+	e.fails(testdev.ErrOf(f.Result()), context.Canceled)
 	brief, cancel := context.WithTimeout(e.Context(), 5*time.Millisecond)
 	defer cancel()
 	e.fails(h.Access(brief, func([]uint32) error { return errors.New("reached while in use") }), context.DeadlineExceeded)
@@ -61,7 +61,7 @@ func opsWaitForAccess(e *env) {
 	var sent *future.Future[[]uint32]
 	e.succeeds(h.Access(ctx, func(words []uint32) error {
 		e.fails(e.attempt(send), devctx.ErrInvalid, "inside its own Access")
-		e.fails(justErr(send.TrySubmit(ctx, e.dev).Await(ctx)), devctx.ErrBusy)
+		e.fails(testdev.ErrOf(send.TrySubmit(ctx, e.dev).Await(ctx)), devctx.ErrBusy)
 		sent = future.Go(ctx, func(ctx context.Context) ([]uint32, error) { return send.Run(ctx, e.dev) })
 		err := e.attempt(tools.lag(5 * time.Millisecond))
 		copy(words, data)

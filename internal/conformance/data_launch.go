@@ -55,8 +55,8 @@ func occupancyIsALaunchableShape(e *env) {
 	grid := ops.Grid{Blocks: [3]int{shape.Blocks}, Threads: [3]int{shape.ThreadsPerBlock}}
 	e.perform(affine.Launch(grid, x, uint32(3), uint32(1), int32(len(data))))
 	wantContents(e, x, afterAffine(data, 3, 1))
-	e.fails(justErr(affine.Occupancy(-1)), devctx.ErrInvalid, "shared")
-	e.fails(justErr(affine.Occupancy(1<<30)), devctx.ErrInvalid, "shared")
+	e.fails(testdev.ErrOf(affine.Occupancy(-1)), devctx.ErrInvalid, "shared")
+	e.fails(testdev.ErrOf(affine.Occupancy(1<<30)), devctx.ErrInvalid, "shared")
 }
 
 func structArgumentsArriveWhole(e *env) {

@@ -60,7 +60,9 @@ func (e *env) loadModule(src ops.Source) *ops.Module {
 	return testdev.Must(ops.Load(e.Context(), e.dev, src))(e)
 }
 
-func (e *env) loadError(src ops.Source) error { return justErr(ops.Load(e.Context(), e.dev, src)) }
+func (e *env) loadError(src ops.Source) error {
+	return testdev.ErrOf(ops.Load(e.Context(), e.dev, src))
+}
 
 // affineOf is a toolbox with only m's affine kernel.
 func (e *env) affineOf(m *ops.Module) toolbox {
@@ -193,14 +195,14 @@ func unknownKernelListsTheOthers(e *env) {
 	if names := m.Kernels(); !slices.IsSorted(names) || !slices.Contains(names, "saxpy") {
 		e.Errorf("the kernels are %q", names)
 	}
-	e.fails(justErr(m.Kernel("saxpi")), ops.ErrNotFound, append(m.Kernels(), `"saxpi"`)...)
-	e.fails(justErr(m.Kernel("")), ops.ErrNotFound)
-	e.fails(justErr(m.Kernel("saxpy\x00")), ops.ErrNotFound)
+	e.fails(testdev.ErrOf(m.Kernel("saxpi")), ops.ErrNotFound, append(m.Kernels(), `"saxpi"`)...)
+	e.fails(testdev.ErrOf(m.Kernel("")), ops.ErrNotFound)
+	e.fails(testdev.ErrOf(m.Kernel("saxpy\x00")), ops.ErrNotFound)
 }
 
 func mangledNamesArePointedOut(e *env) {
 	mangled, x := e.kernel(e.dev, "_Z7mangledPf"), zeros[float32](e, 1)
-	e.fails(justErr(e.modules[e.dev].Kernel("mangled")), ops.ErrNotFound, "_Z7mangledPf is its mangled", `extern "C"`)
+	e.fails(testdev.ErrOf(e.modules[e.dev].Kernel("mangled")), ops.ErrNotFound, "_Z7mangledPf is its mangled", `extern "C"`)
 	e.perform(mangled.Launch(over(x), x))
 	wantContents(e, x, []float32{1})
 }
@@ -209,8 +211,8 @@ func globalsAreOrderedBuffers(e *env) {
 	ctx, tools, bump := e.Context(), e.toolbox(), e.kernel(e.dev, "bump")
 	m := e.modules[e.dev]
 	counter := testdev.Must(ops.Global[uint32](m, "counter"))(e)
-	e.fails(justErr(ops.Global[uint32](m, "absent")), ops.ErrNotFound, "absent")
-	e.fails(justErr(ops.Global[[3]uint32](m, "counter")), devctx.ErrInvalid, "16 bytes")
+	e.fails(testdev.ErrOf(ops.Global[uint32](m, "absent")), ops.ErrNotFound, "absent")
+	e.fails(testdev.ErrOf(ops.Global[[3]uint32](m, "counter")), devctx.ErrInvalid, "16 bytes")
 
 	ops.Seq(tools.lag(5*time.Millisecond), counter.Upload([]uint32{1, 2, 3, 4})).Submit(ctx, e.newStream())
 	ops.Seq(tools.lag(time.Millisecond), bump.Launch(ops.Grid1D(1, 1), uint32(10))).Submit(ctx, e.newStream())
@@ -232,7 +234,7 @@ func closedModuleFinishesItsWork(e *env) {
 	m.Close()
 	m.Close()
 	e.fails(e.attempt(op), ops.ErrFreed, "module")
-	e.fails(justErr(m.Kernel("affine")), ops.ErrFreed)
+	e.fails(testdev.ErrOf(m.Kernel("affine")), ops.ErrFreed)
 	wantContents(e, x, repeated[uint32](7, blockWords))
 	if n := e.idleStats().Modules; n != 0 {
 		e.Errorf("%d modules are still loaded", n)

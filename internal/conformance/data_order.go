@@ -35,10 +35,10 @@ func readersOverlapAndAWriterWaits(e *env) {
 
 	heldReader := ops.Seq(plug, tools.mix(late, ops.In(x), 0)).Submit(ctx, first)
 	for _, readOnly := range []ops.Memory{ops.In(x), view} {
-		e.succeeds(justErr(tools.mix(early, readOnly, 0).Run(ctx, second)))
+		e.succeeds(testdev.ErrOf(tools.mix(early, readOnly, 0).Run(ctx, second)))
 	}
 	writer := x.Fill(7).Submit(ctx, third)
-	e.succeeds(justErr(tools.lag(5*time.Millisecond).Run(ctx, second)))
+	e.succeeds(testdev.ErrOf(tools.lag(5*time.Millisecond).Run(ctx, second)))
 	if !unresolved(heldReader) {
 		e.Error("later readers waited for the first")
 	} else if !unresolved(writer) {

@@ -170,7 +170,7 @@ func (p *program) write() {
 		// If this ran as well, the device would be an op ahead of the model.
 		ended, cancel := context.WithCancel(p.Context())
 		cancel()
-		p.fails(justErr(op.Run(ended, p.target())), context.Canceled)
+		p.fails(testdev.ErrOf(op.Run(ended, p.target())), context.Canceled)
 	}
 	issue(p, op, func(ops.Void) {})
 }

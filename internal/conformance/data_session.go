@@ -108,7 +108,7 @@ func sessionWorkIsOrdered(e *env) {
 
 func sessionKnowsItsDeviceAndStream(e *env) {
 	stream := e.newStream()
-	e.succeeds(justErr(sessionOp(func(s *ops.Session) error {
+	e.succeeds(testdev.ErrOf(sessionOp(func(s *ops.Session) error {
 		if dev := s.Device(); dev != e.dev || !dev.Supports(devctx.Sessions|devctx.DeviceCopy) {
 			return fmt.Errorf("the session is on %+v", dev.Info())
 		}
@@ -129,8 +129,8 @@ func sessionReachesOnlyDeclaredMemory(e *env) {
 		e.fails(lib.fill(s, whole, 9), devctx.ErrInvalid, "did not declare")
 		e.fails(lib.fill(s, foreign, 9), ops.ErrForeign)
 		e.fails(lib.fill(s, nil, 9), devctx.ErrInvalid)
-		e.fails(justErr(s.Pointer(declared, 17)), devctx.ErrInvalid, "17 bytes", "of 16")
-		e.fails(justErr(s.Pointer(declared, -1)), devctx.ErrInvalid)
+		e.fails(testdev.ErrOf(s.Pointer(declared, 17)), devctx.ErrInvalid, "17 bytes", "of 16")
+		e.fails(testdev.ErrOf(s.Pointer(declared, -1)), devctx.ErrInvalid)
 		return errors.Join(lib.fill(s, declared, 1), lib.fill(s, inside, 2))
 	}, declared))
 	wantContents(e, whole, []uint32{0, 1, 2, 2, 1, 0})
@@ -206,9 +206,9 @@ func keptSessionIsRefused(e *env) {
 	kept := resultOf(e, ops.Raw("leak", func(s *ops.Session) (*ops.Session, error) { return s, nil }, x))
 	e.perform(sessionOp(func(*ops.Session) error {
 		for _, err := range []error{
-			justErr(kept.Stream()), justErr(kept.Pointer(x, 4)), justErr(ops.Elements(kept, x)),
-			justErr(ops.Scratch[uint32](kept, 1)), justErr(ops.Output[uint32](kept, 1)),
-			justErr(ops.Cached(kept, func() (int, error) { return 0, nil }, nil)),
+			testdev.ErrOf(kept.Stream()), testdev.ErrOf(kept.Pointer(x, 4)), testdev.ErrOf(ops.Elements(kept, x)),
+			testdev.ErrOf(ops.Scratch[uint32](kept, 1)), testdev.ErrOf(ops.Output[uint32](kept, 1)),
+			testdev.ErrOf(ops.Cached(kept, func() (int, error) { return 0, nil }, nil)),
 		} {
 			e.fails(err, devctx.ErrClosed, "only inside its function")
 		}
@@ -221,7 +221,7 @@ func sessionCannotWaitForItsDevice(e *env) {
 	ctx, x, h := e.Context(), zeros[uint32](e, 1), hostWith(e, []uint32{0})
 	e.perform(sessionOp(func(*ops.Session) error {
 		for _, err := range []error{
-			e.attempt(x.Fill(1)), justErr(x.Fill(1).Submit(ctx, e.dev).Await(ctx)), e.dev.WaitIdle(ctx), e.dev.Close(),
+			e.attempt(x.Fill(1)), testdev.ErrOf(x.Fill(1).Submit(ctx, e.dev).Await(ctx)), e.dev.WaitIdle(ctx), e.dev.Close(),
 			h.Access(ctx, func([]uint32) error { return nil }),
 		} {
 			e.fails(err, devctx.ErrInvalid, "its own device")

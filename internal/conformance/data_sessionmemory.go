@@ -31,7 +31,7 @@ func scratchAndOutputLifetimes(e *env) {
 	wantContents(e, out, slices.Concat([]uint32{7}, make([]uint32, 2*blockWords-1)))
 	out.Free()
 
-	e.fails(justErr(produce(mine).Run(e.Context(), e.dev)), mine, "produce")
+	e.fails(testdev.ErrOf(produce(mine).Run(e.Context(), e.dev)), mine, "produce")
 	e.wantBuffers(0)
 	e.perform(produce(nil))
 	e.wantBuffers(0)
@@ -72,8 +72,8 @@ func cachedIsPerLaneUntilClose(e *env) {
 	on := func(target devctx.Target) []int { return testdev.Must(lookUp.Run(e.Context(), target))(e) }
 
 	first, second := e.newStream(), e.newStream()
-	e.fails(justErr(sessionOp(func(s *ops.Session) error {
-		return justErr(ops.Cached(s, func() (libraryHandle, error) { return -1, mine }, func(h libraryHandle) { destroy(int(h)) }))
+	e.fails(testdev.ErrOf(sessionOp(func(s *ops.Session) error {
+		return testdev.ErrOf(ops.Cached(s, func() (libraryHandle, error) { return -1, mine }, func(h libraryHandle) { destroy(int(h)) }))
 	}).Run(e.Context(), first)), mine)
 	wantElements(e, "the cached values", slices.Concat(on(first), on(second), on(first), on(second)), []int{1, 2, 3, 4, 1, 2, 3, 4})
 	e.idleStats()

@@ -89,7 +89,7 @@ func cancelledOversizeOpLetsGoOfItsSlices(e *env) {
 	go func() { submitted <- oversize.Submit(ctx, e.dev) }()
 	e.pollUntil("the oversize op is on its lane", func() bool { return e.dev.Stats().InFlight == 2 })
 	cancel()
-	e.fails(justErr((<-submitted).Await(e.Context())), context.Canceled)
+	e.fails(testdev.ErrOf((<-submitted).Await(e.Context())), context.Canceled)
 	if !unresolved(held) {
 		e.Error("Submit waited for the device")
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/gpuasync/gpuasync/internal/driver"
 	"github.com/gpuasync/gpuasync/internal/faulty"
+	"github.com/gpuasync/gpuasync/internal/testdev"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -22,8 +23,6 @@ func must[T any](value T, err error) T {
 	}
 	return value
 }
-
-func errorOf[T any](_ T, err error) error { return err }
 
 // A world is one of everything, made through a wrapped provider.
 type world struct {
@@ -85,22 +84,22 @@ var calls = map[string]struct {
 	releases bool          // the change happens on failure too
 	err      error         // the provider's own
 }{
-	"Provider.List": {call: func(w *world) error { return errorOf(w.p.List()) }},
-	"Provider.Open": {call: func(w *world) error { return errorOf(w.p.Open(0, driver.Config{})) }, change: func(c *counts) { c.Devices++ }},
+	"Provider.List": {call: func(w *world) error { return testdev.ErrOf(w.p.List()) }},
+	"Provider.Open": {call: func(w *world) error { return testdev.ErrOf(w.p.Open(0, driver.Config{})) }, change: func(c *counts) { c.Devices++ }},
 
-	"Device.Enter":     {call: func(w *world) error { return errorOf(w.dev.Enter()) }},
-	"Device.NewStream": {call: func(w *world) error { return errorOf(w.dev.NewStream(0, nil)) }, change: func(c *counts) { c.Streams++ }},
-	"Device.NewEvent":  {call: func(w *world) error { return errorOf(w.dev.NewEvent(false)) }, change: func(c *counts) { c.Events++ }},
-	"Device.Alloc":     {call: func(w *world) error { return errorOf(w.dev.Alloc(1)) }, change: func(c *counts) { c.Allocations++ }},
-	"Device.AllocHost": {call: func(w *world) error { return errorOf(w.dev.AllocHost(1)) }, change: func(c *counts) { c.Allocations++ }},
+	"Device.Enter":     {call: func(w *world) error { return testdev.ErrOf(w.dev.Enter()) }},
+	"Device.NewStream": {call: func(w *world) error { return testdev.ErrOf(w.dev.NewStream(0, nil)) }, change: func(c *counts) { c.Streams++ }},
+	"Device.NewEvent":  {call: func(w *world) error { return testdev.ErrOf(w.dev.NewEvent(false)) }, change: func(c *counts) { c.Events++ }},
+	"Device.Alloc":     {call: func(w *world) error { return testdev.ErrOf(w.dev.Alloc(1)) }, change: func(c *counts) { c.Allocations++ }},
+	"Device.AllocHost": {call: func(w *world) error { return testdev.ErrOf(w.dev.AllocHost(1)) }, change: func(c *counts) { c.Allocations++ }},
 	"Device.Free":      {call: func(w *world) error { return w.dev.Free(w.memory) }, change: func(c *counts) { c.Allocations-- }, releases: true},
-	"Device.Import":    {call: func(w *world) error { return errorOf(w.dev.Import(1, 1)) }, err: errors.ErrUnsupported},
+	"Device.Import":    {call: func(w *world) error { return testdev.ErrOf(w.dev.Import(1, 1)) }, err: errors.ErrUnsupported},
 	"Device.Trim":      {call: func(w *world) error { return w.dev.Trim() }},
-	"Device.Reserved":  {call: func(w *world) error { return errorOf(w.dev.Reserved()) }},
-	"Device.Load":      {call: func(w *world) error { return errorOf(w.dev.Load(w.source())) }, change: func(c *counts) { c.Modules++ }},
+	"Device.Reserved":  {call: func(w *world) error { return testdev.ErrOf(w.dev.Reserved()) }},
+	"Device.Load":      {call: func(w *world) error { return testdev.ErrOf(w.dev.Load(w.source())) }, change: func(c *counts) { c.Modules++ }},
 	"Device.Close":     {call: func(w *world) error { return w.dev.Close() }, change: func(c *counts) { c.Devices-- }, releases: true},
 	"Device.BeginCapture": {
-		call:   func(w *world) error { return errorOf(w.dev.(driver.Capturer).BeginCapture()) },
+		call:   func(w *world) error { return testdev.ErrOf(w.dev.(driver.Capturer).BeginCapture()) },
 		change: func(c *counts) { c.Captures++ },
 	},
 
@@ -115,20 +114,20 @@ var calls = map[string]struct {
 	"Stream.RunHost": {call: func(w *world) error { return w.stream.(driver.HostRunner).RunHost(func() bool { return true }) }},
 	"Stream.Destroy": {call: func(w *world) error { return w.stream.Destroy() }, change: func(c *counts) { c.Streams-- }, releases: true},
 
-	"Event.Since":   {call: func(w *world) error { return errorOf(w.event.Since(w.event)) }},
+	"Event.Since":   {call: func(w *world) error { return testdev.ErrOf(w.event.Since(w.event)) }},
 	"Event.Destroy": {call: func(w *world) error { return w.event.Destroy() }, change: func(c *counts) { c.Events-- }, releases: true},
 
-	"Module.Function":    {call: func(w *world) error { return errorOf(w.module.Function("count")) }},
-	"Module.Global":      {call: func(w *world) error { return errorOf(w.module.Global("g")) }, err: errors.ErrUnsupported},
+	"Module.Function":    {call: func(w *world) error { return testdev.ErrOf(w.module.Function("count")) }},
+	"Module.Global":      {call: func(w *world) error { return testdev.ErrOf(w.module.Global("g")) }, err: errors.ErrUnsupported},
 	"Module.Unload":      {call: func(w *world) error { return w.module.Unload() }, change: func(c *counts) { c.Modules-- }, releases: true},
-	"Function.Bind":      {call: func(w *world) error { return errorOf(w.function.Bind(driver.Grid{}, nil)) }},
-	"Function.Occupancy": {call: func(w *world) error { return errorOf(w.function.Occupancy(0)) }},
+	"Function.Bind":      {call: func(w *world) error { return testdev.ErrOf(w.function.Bind(driver.Grid{}, nil)) }},
+	"Function.Occupancy": {call: func(w *world) error { return testdev.ErrOf(w.function.Occupancy(0)) }},
 
 	"Capture.Launch":     {call: func(w *world) error { return w.capture.Launch(w.launch) }},
 	"Capture.LaunchNode": {call: func(w *world) error { return w.capture.LaunchNode(w.launch) }},
 	"Capture.Fill":       {call: func(w *world) error { return w.capture.Fill(w.at(0), []byte{1}) }},
 	"Capture.Copy":       {call: func(w *world) error { return w.capture.Copy(w.at(0), w.at(1)) }},
-	"Capture.End":        {call: func(w *world) error { return errorOf(w.capture.End()) }, change: func(c *counts) { c.Captures--; c.Graphs++ }},
+	"Capture.End":        {call: func(w *world) error { return testdev.ErrOf(w.capture.End()) }, change: func(c *counts) { c.Captures--; c.Graphs++ }},
 	"Graph.Replay":       {call: func(w *world) error { return w.graph.Replay(w.stream, nil) }},
 	"Graph.Destroy":      {call: func(w *world) error { return w.graph.Destroy() }, change: func(c *counts) { c.Graphs-- }, releases: true},
 }
