@@ -6,7 +6,6 @@ import (
 	"runtime"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/gpuasync/gpuasync/devctx"
 	"github.com/gpuasync/gpuasync/future"
@@ -79,8 +78,8 @@ func sealedPoolRefusesMore(e *env) {
 
 func eightGoroutinesCaptureUnderLoad(e *env) {
 	const capturers, leastCaptures, leastLags = 8, 3, 2
-	// This is old enough for the fault probe to query the lane.
-	const overdue = 35 * time.Millisecond
+	// The fault probe queries a lane whose op lasts this long.
+	const overdue = faultNotice
 	tools, lib, slowLane := e.toolbox(), e.library(), e.newStream()
 	var done atomic.Bool
 	var lags atomic.Int32
