@@ -60,7 +60,6 @@ var (
 	cuPointerGetAttribute     = required("cuPointerGetAttribute")
 
 	cuMemcpyAsync      = required("cuMemcpyAsync")
-	cuMemcpyPeerAsync  = required("cuMemcpyPeerAsync")
 	cuMemcpyHtoD       = required("cuMemcpyHtoD_v2")
 	cuMemcpyDtoH       = required("cuMemcpyDtoH_v2")
 	cuMemsetD8Async    = required("cuMemsetD8Async")

@@ -7,11 +7,6 @@ func (a *API) Copy(s Stream, dst, src uintptr, n int) error {
 	return a.fast(cuMemcpyAsync, dst, src, uintptr(n), uintptr(s))
 }
 
-// CopyPeer copies between the device memory of two contexts.
-func (a *API) CopyPeer(s Stream, dst uintptr, dstCtx Context, src uintptr, srcCtx Context, n int) error {
-	return a.fast(cuMemcpyPeerAsync, dst, uintptr(dstCtx), src, uintptr(srcCtx), uintptr(n), uintptr(s))
-}
-
 // UploadPageable is the driver's blocking copy from ordinary memory. The last of
 // the data may still be on its way, on the legacy stream, when it returns.
 func (a *API) UploadPageable(dst uintptr, src []byte) error {

@@ -9,26 +9,13 @@ import (
 	"github.com/gpuasync/gpuasync/internal/driver"
 )
 
-// memory describes device memory of d.
-func (d *device) memory(addr uintptr, size int) *driver.Memory {
-	return &driver.Memory{Addr: addr, Size: size, Native: d}
-}
-
-// owner is the context that m is device memory of, or 0 for pinned memory.
-func owner(m *driver.Memory) cu.Context {
-	if d, ok := m.Native.(*device); ok {
-		return d.ctx
-	}
-	return 0
-}
-
 func (d *device) Alloc(size int) (*driver.Memory, error) {
 	defer d.api.SetCaptureMode(d.api.Relax())
 	addr, err := d.heap.alloc(size)
 	if err != nil {
 		return nil, fmt.Errorf("allocating %d bytes: %w", size, err)
 	}
-	return d.memory(addr, size), nil
+	return &driver.Memory{Addr: addr, Size: size}, nil
 }
 
 func (d *device) AllocHost(size int) (*driver.Memory, error) {
@@ -77,5 +64,5 @@ func (d *device) Import(addr uintptr, size int) (*driver.Memory, error) {
 	case size < 0 || uintptr(size) > end-addr:
 		return nil, fmt.Errorf("%w: %d bytes at %#x do not fit the allocation, which ends after %d", driver.ErrInvalid, size, addr, end-addr)
 	}
-	return d.memory(addr, size), nil
+	return &driver.Memory{Addr: addr, Size: size}, nil
 }

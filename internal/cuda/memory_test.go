@@ -80,21 +80,12 @@ func TestImport(t *testing.T) {
 	standin.WantError(t, err, driver.ErrInvalid, "0x1000")
 }
 
-func TestAnotherGPU(t *testing.T) {
+func TestImportFromAnotherGPU(t *testing.T) {
 	r := fakeRig(t)
 	here, other := r.alloc(8), r.open(1, driver.Config{})
 	r.enter(other)
-	there, err := other.Alloc(8)
-	r.ok(err)
-	r.later(func() error { return other.Free(there) })
-	_, err = other.Import(here.Addr(), 8)
+	_, err := other.Import(here.Addr(), 8)
 	standin.WantError(t, err, driver.ErrInvalid, driver.ErrForeign, "GPU 0")
-
-	host := r.pinned(8)
-	r.wantCalls(map[string]int32{"cuMemcpyPeerAsync": 1, "cuMemcpyAsync": 1}, func() {
-		r.ok(r.stream.Fill(here, []byte{1}), r.stream.Copy(there.Whole(), here), r.stream.Copy(host, there.Whole()))
-	})
-	wantValue(r, host, uint64(0x0101010101010101))
 }
 
 func TestFill(t *testing.T) {

@@ -73,7 +73,7 @@ func (m *module) Global(name string) (*driver.Memory, error) {
 	if name != "" && !strings.ContainsRune(name, 0) {
 		addr, size, err := m.dev.api.ModuleGlobal(m.handle, name)
 		if err == nil {
-			return m.dev.memory(addr, size), nil
+			return &driver.Memory{Addr: addr, Size: size}, nil
 		}
 		if !errors.Is(err, cudaffi.ErrNotFound) {
 			return nil, err

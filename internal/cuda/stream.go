@@ -21,11 +21,6 @@ func (q *queue) Handle() uintptr { return uintptr(q.handle) }
 func (q *queue) Launch(l driver.Launch) error { return q.api.Launch(q.handle, &l.(*launch).params) }
 
 func (q *queue) Copy(dst, src driver.Span) error {
-	// A pool's memory is not mapped on other GPUs, so the plain copy cannot reach it.
-	to, from := owner(dst.Mem), owner(src.Mem)
-	if to != from && to != 0 && from != 0 {
-		return q.api.CopyPeer(q.handle, dst.Addr(), to, src.Addr(), from, dst.Len)
-	}
 	return q.api.Copy(q.handle, dst.Addr(), src.Addr(), dst.Len)
 }
 

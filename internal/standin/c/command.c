@@ -59,17 +59,10 @@ CUresult cuLaunchKernel(CUfunction f, unsigned gx, unsigned gy, unsigned gz, uns
     return kernel(&c, &(CUDA_KERNEL_NODE_PARAMS){f, gx, gy, gz, bx, by, bz, shared, params, extra}) ?: enqueue(s, c);
 }
 
-static CUresult copy(CUdeviceptr dst, CUdeviceptr src, size_t n, CUstream s) {
+CUresult cuMemcpyAsync(CUdeviceptr dst, CUdeviceptr src, size_t n, CUstream s) {
+    CALL_IN_CONTEXT;
     if (!allocated(dst, n) || !allocated(src, n) || (dst < src + n && src < dst + n)) return INVALID_VALUE;
     return enqueue(s, (command){.dst = dst, .src = src, .width = n});
-}
-
-CUresult cuMemcpyAsync(CUdeviceptr dst, CUdeviceptr src, size_t n, CUstream s) { CALL_IN_CONTEXT; return copy(dst, src, n, s); }
-
-CUresult cuMemcpyPeerAsync(CUdeviceptr dst, CUcontext to, CUdeviceptr src, CUcontext from, size_t n, CUstream s) {
-    CALL_IN_CONTEXT;
-    if ((*find(dst))->ordinal != to - contexts || (*find(src))->ordinal != from - contexts) return INVALID_VALUE;
-    return copy(dst, src, n, s);
 }
 
 static CUresult set(CUdeviceptr dst, size_t pitch, unsigned value, size_t unit, size_t width, size_t rows, CUstream s) {
