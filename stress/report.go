@@ -19,8 +19,11 @@ func percent(part, whole uint64) float64 { return 100 * float64(part) / float64(
 // that any round since the last line held.
 func (r *run) printProgress() {
 	t := r.snapshot()
-	line := fmt.Sprintf("%6.1fs  %d ops  %.1f%% cancelled  heap %s",
+	line := fmt.Sprintf("%6.1fs  %d ops  %.1f%% cancelled  Go heap %s",
 		t.Elapsed.Seconds(), t.Ops, percent(t.Cancelled, t.Ops), mebibytes(liveHeap()))
+	if used, ok := cHeapBytes(); ok {
+		line += "  C heap " + mebibytes(used)
+	}
 	if rss, ok := residentBytes(); ok {
 		line += "  rss " + mebibytes(rss)
 	}
