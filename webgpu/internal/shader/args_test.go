@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/gpuasync/gpuasync/internal/driver"
+	"github.com/gpuasync/gpuasync/internal/testdev"
 )
 
 // The variables are declared out of binding order.
@@ -91,7 +92,7 @@ func TestBindChecksEachArgument(t *testing.T) {
 		args := goodArgs(m)
 		args[c.index] = c.arg
 		if _, err := k.Bind(args, limits); c.sentinel != nil {
-			wantError(t, err, c.sentinel, c.text)
+			testdev.WantError(t, err, c.sentinel, c.text)
 		} else if err != nil {
 			t.Error(err)
 		}

@@ -1,11 +1,10 @@
 package shader
 
 import (
-	"errors"
-	"strings"
 	"testing"
 
 	"github.com/gpuasync/gpuasync/internal/driver"
+	"github.com/gpuasync/gpuasync/internal/testdev"
 )
 
 const (
@@ -24,13 +23,6 @@ func compileOne(t *testing.T, text string) *Kernel {
 		t.Fatalf("%s: %v", text, err)
 	}
 	return kernels[0]
-}
-
-func wantError(t *testing.T, err, sentinel error, text string) {
-	t.Helper()
-	if !errors.Is(err, sentinel) || !strings.Contains(err.Error(), text) {
-		t.Errorf("got error %v, want %v with %q", err, sentinel, text)
-	}
 }
 
 func TestBadWGSL(t *testing.T) {
@@ -57,7 +49,7 @@ func TestBadWGSL(t *testing.T) {
 		"neither var<storage>":        "@group(0) @binding(9) var t: texture_2d<f32>;" + entry + "{ _ = textureDimensions(t); }",
 	} {
 		_, err := Compile(variables + wgsl)
-		wantError(t, err, driver.ErrCompile, text)
+		testdev.WantError(t, err, driver.ErrCompile, text)
 	}
 }
 
