@@ -136,7 +136,7 @@ func TestTotalsCatchOneLaunch(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := testdev.Must(newRig(tiny(t, "", ""), testdev.Open(t, testdev.Name())))(t)
-			load := testdev.Must(r.newTallyLoad(3, seqLength))(t)
+			load := testdev.Must(r.newTallyLoad(3, longSeq))(t)
 			testdev.Must(load.side(t.Context(), 3, 0, (*tallier).prebuiltOp)())(t)
 			if err := errors.Join(load.verify(), spoil(load.talliers[2])); err != nil {
 				t.Fatal(err)

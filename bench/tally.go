@@ -16,13 +16,13 @@ const (
 	prebuiltSeqs     = 127
 )
 
-// A tallyLoad is the work of the fused cases. Each goroutine adds random amounts
+// A tallyLoad is work whose result is checked. Each goroutine adds random amounts
 // to its own buffer with two kernels, and keeps the sum that the device must match.
 type tallyLoad struct {
 	*rig
-	kernels       [2]*ops.Kernel // the second adds twice its argument
-	launchesPerOp int
-	talliers      []*tallier
+	tallyShape
+	kernels  [2]*ops.Kernel // the second adds twice its argument
+	talliers []*tallier
 }
 
 type tallier struct {
@@ -41,12 +41,26 @@ type tallyOp struct {
 	adds uint64
 }
 
-// newTallyLoad marks single launches short. A Seq is fused without the mark.
-func (r *rig) newTallyLoad(goroutines, launchesPerOp int) (*tallyLoad, error) {
-	load := &tallyLoad{rig: r, kernels: [2]*ops.Kernel{r.tally, r.tally2}, launchesPerOp: launchesPerOp}
+// A tallyShape is what each op of a load consists of.
+type tallyShape struct {
+	launchesPerOp int
+	short         bool
+}
+
+var (
+	unmarkedLaunch = tallyShape{launchesPerOp: 1}
+	shortLaunch    = tallyShape{launchesPerOp: 1, short: true}
+	// A Seq is fused without the mark.
+	longSeq = tallyShape{launchesPerOp: 64}
+)
+
+func (r *rig) newTallyLoad(goroutines int, shape tallyShape) (*tallyLoad, error) {
+	load := &tallyLoad{rig: r, kernels: [2]*ops.Kernel{r.tally, r.tally2}, tallyShape: shape}
 	count := prebuiltSeqs
-	if launchesPerOp == 1 {
+	if shape.launchesPerOp == 1 {
 		count = prebuiltLaunches
+	}
+	if shape.short {
 		load.kernels = [2]*ops.Kernel{r.tally.Short(), r.tally2.Short()}
 	}
 	for i := range goroutines {

@@ -7,9 +7,9 @@ import (
 )
 
 const (
-	libraryWindow = 300 * time.Millisecond
-	briefWindow   = 100 * time.Millisecond
-	seqLength     = 64
+	libraryWindow   = 300 * time.Millisecond
+	briefWindow     = 100 * time.Millisecond
+	plainGoroutines = 256
 )
 
 // ceilingThreads are the thread counts whose best rate is the launch ceiling.
@@ -53,18 +53,36 @@ func (r *rig) unmarked(n int, window time.Duration) side {
 	}
 }
 
-func (r *rig) plain256() error { return r.plain("plain_256", r.rounds, r.window(libraryWindow)) }
-
-func (r *rig) plain(key string, rounds int, window time.Duration) error {
-	return r.compare(key, perSecond, rounds, r.unmarked(256, window), r.raw.streamEach(256, window))
+func (r *rig) plain256() error {
+	load, err := r.newTallyLoad(plainGoroutines, unmarkedLaunch)
+	if err != nil {
+		return err
+	}
+	ctx, window := context.Background(), r.window(libraryWindow)
+	all, err := r.alternate(r.rounds, r.unmarked(plainGoroutines, window), r.raw.streamEach(plainGoroutines, window),
+		load.side(ctx, plainGoroutines, window/2, (*tallier).prebuiltOp), load.overlapped(plainGoroutines, window/2))
+	if err != nil {
+		return err
+	}
+	if err := load.verify(); err != nil {
+		return err
+	}
+	r.report.addPair("plain_256", perSecond, all[0], all[1])
+	r.report.addPair("plain_256_mixed", perSecond, all[2], all[1])
+	r.report.addPair("plain_256_overlapped", perSecond, all[3], all[1])
+	return nil
 }
 
-func (r *rig) fused4096() error { return r.fused("fused_4096", 4096, 1) }
+func (r *rig) plain(key string, rounds int, window time.Duration) error {
+	return r.compare(key, perSecond, rounds, r.unmarked(plainGoroutines, window), r.raw.streamEach(plainGoroutines, window))
+}
 
-func (r *rig) fusedSeq() error { return r.fused("fused_seq", 8, seqLength) }
+func (r *rig) fused4096() error { return r.fused("fused_4096", 4096, shortLaunch) }
 
-func (r *rig) fused(key string, goroutines, launchesPerOp int) error {
-	load, err := r.newTallyLoad(goroutines, launchesPerOp)
+func (r *rig) fusedSeq() error { return r.fused("fused_seq", 8, longSeq) }
+
+func (r *rig) fused(key string, goroutines int, shape tallyShape) error {
+	load, err := r.newTallyLoad(goroutines, shape)
 	if err != nil {
 		return err
 	}
@@ -78,7 +96,7 @@ func (r *rig) fused(key string, goroutines, launchesPerOp int) error {
 		load.side(cancellable, goroutines, window/2, (*tallier).prebuiltOp),
 		load.overlapped(goroutines, window/2),
 	}
-	if launchesPerOp > 1 {
+	if shape.launchesPerOp > 1 {
 		suffixes = append(suffixes, "_fresh_shuffled")
 		sides = append(sides, load.side(context.Background(), goroutines, window/2, (*tallier).shuffledOp))
 	}
@@ -102,7 +120,7 @@ var sweepGoroutines = []int{1, 4, 16, 64, 256, 1024, 4096}
 const mostBaselineThreads = 256
 
 func (r *rig) sweep() error {
-	load, err := r.newTallyLoad(sweepGoroutines[len(sweepGoroutines)-1], 1)
+	load, err := r.newTallyLoad(sweepGoroutines[len(sweepGoroutines)-1], shortLaunch)
 	if err != nil {
 		return err
 	}

@@ -17,8 +17,9 @@ type action struct {
 }
 
 var (
-	loneActions  = menu[action]{{1, action{"lone", (*worker).loneTally}}}
-	floodActions = menu[action]{{1, action{"flood", (*worker).floodTally}}}
+	loneActions     = menu[action]{{1, action{"lone", (*worker).loneTally}}}
+	floodActions    = menu[action]{{1, action{"flood", (*worker).floodTally}}}
+	unmarkedActions = menu[action]{{1, action{"unmarked", (*worker).runUnmarked}}}
 
 	// An action of weight 0 is so slow that it gets only its one turn in a round.
 	commonActions = menu[action]{

@@ -34,6 +34,8 @@ type shape struct {
 	resident bool
 	// wide adds a second device, and the actions whose ops cannot be counted exactly.
 	wide bool
+	// unmarked makes a flood of Runs that share no completion.
+	unmarked bool
 }
 
 var cycle = []shape{
@@ -46,6 +48,7 @@ var cycle = []shape{
 	{kind: lone, completion: devctx.Flag, units: 1},
 	{kind: mixed, completion: devctx.Callback, units: 1, closes: true},
 	{kind: flood, completion: devctx.Flag, units: 1, closes: true},
+	{kind: flood, completion: devctx.Flag, units: 1, unmarked: true},
 	{kind: flood, units: 3, resident: true},
 }
 
@@ -106,6 +109,9 @@ func planRound(cfg Config, index int, needsOps bool) plan {
 		p.workers, p.actions, p.habits = 1, loneActions, patientHabits
 	case flood:
 		p.workers, p.actions, p.habits = min(64*runtime.GOMAXPROCS(0), 1024), floodActions, hastyHabits
+		if p.unmarked {
+			p.actions, p.habits = unmarkedActions, everyHabit
+		}
 	}
 	return p
 }

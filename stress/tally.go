@@ -14,7 +14,7 @@ type tally struct {
 	unit        uint64
 	least, most uint64 // in units
 
-	adds menu[job[ops.Void]]
+	adds, unmarkedAdds menu[job[ops.Void]]
 	// slowAdd stays in flight for long enough that a cancel is likely to win.
 	slowAdd job[ops.Void]
 }
@@ -36,6 +36,7 @@ func newTally(w *worker) (*tally, error) {
 		{2, counted(add(w.tally, t.unit))},
 		{2, counted(ops.Seq(add(once, t.unit/8), add(twice, t.unit/4), add(once, t.unit/4), add(once, t.unit/8)))},
 	}
+	t.unmarkedAdds = menu[job[ops.Void]]{{2, counted(add(w.tally, t.unit))}, {1, counted(add(w.tally2, t.unit/2))}}
 	t.slowAdd = counted(ops.Seq(w.delay.Short().Launch(oneThread, uint64(10*time.Microsecond)), add(once, t.unit)))
 	return t, nil
 }
@@ -69,6 +70,11 @@ func (w *worker) floodTally() error {
 		return w.addToTally(cancelling)
 	}
 	return w.addToTally(w.anyStyle())
+}
+
+func (w *worker) runUnmarked() error {
+	s := style{entry: byRun, scope: w.anyStyle().scope}
+	return issue(w, s, w.tallies.of(s).unmarkedAdds.pick(w.rng))
 }
 
 // loneTally varies the gap between ops, to meet the reactor at each step of falling asleep.

@@ -41,6 +41,7 @@ func coreChecks() []check {
 		{name: "FusedOpsKeepOrderUnderCancels", run: fusedOpsKeepOrderUnderCancels},
 		{name: "FusedKernelsOnOneBufferKeepOrder", run: fusedKernelsOnOneBufferKeepOrder, once: true},
 		{name: "UnmarkedOpEndsBeforeLaterWork", run: unmarkedOpEndsBeforeLaterWork},
+		{name: "QueuedUnmarkedRunsEndOneByOne", run: queuedUnmarkedRunsEndOneByOne},
 
 		{name: "CloseWakesAndDrains", run: closeWakesAndDrains},
 		{name: "NoGoroutineAfterClose", run: noGoroutineAfterClose},

@@ -179,3 +179,45 @@ func unmarkedOpEndsBeforeLaterWork(e *env) {
 	later.pull()
 	e.succeeds(e.endOf(last), plain.audit(ctx, dev), short.audit(ctx, dev))
 }
+
+// On CUDA these go to the driver eight at a time, each with its own signal.
+func queuedUnmarkedRunsEndOneByOne(e *env) {
+	ctx := e.patiently()
+	dev, plugLane := e.pluggedAlone()
+	b, plugs := e.newBlend(dev, 1, false), []plug{e.newPlug(dev), e.newPlug(dev)}
+	inFlight, cancel := context.WithCancel(ctx)
+	defer cancel()
+	launches := func(n int) (calls []*voidFuture) {
+		for i := range n {
+			calls = append(calls, e.queueUp(dev, runner(ctx, b.launch(i), dev)))
+		}
+		return calls
+	}
+	wantPending := func(calls ...*voidFuture) {
+		if slices.ContainsFunc(calls, func(call *voidFuture) bool { return !unresolved(call) }) {
+			e.Fatal("an op ended ahead of the plug before it")
+		}
+	}
+
+	pull := plugLane()
+	early, firstPlug := launches(3), e.queueUp(dev, runner(ctx, plugs[0].Op, dev))
+	cancelled := e.queueUp(dev, runner(inFlight, b.launch(5), dev))
+	middle, secondPlug := launches(4), e.queueUp(dev, runner(ctx, plugs[1].Op, dev))
+	late := launches(6)
+	pull()
+	e.allSucceed(early...)
+	cancel()
+	e.failsWith(context.Canceled, "cancelled in flight", e.endOf(cancelled))
+	wantPending(append(middle, firstPlug)...)
+	plugs[0].pull()
+	e.allSucceed(append(middle, firstPlug)...)
+	wantPending(append(late, secondPlug)...)
+	plugs[1].pull()
+	e.allSucceed(append(late, secondPlug)...)
+	e.succeeds(b.audit(ctx, dev))
+
+	interleaves := dev.Supports(devctx.NativeModules) && dev.Info().Completion == devctx.Flag
+	if got := dev.Stats().Fused; interleaves && got != 16 {
+		e.Errorf("Stats.Fused is %d, want 16", got)
+	}
+}

@@ -98,4 +98,7 @@ var (
 	cuGraphExecKernelNodeSetParams    = required("cuGraphExecKernelNodeSetParams_v2")
 	cuGraphUpload                     = required("cuGraphUpload")
 	cuGraphLaunch                     = required("cuGraphLaunch")
+
+	cuGraphAddBatchMemOpNode           = optional("cuGraphAddBatchMemOpNode")
+	cuGraphExecBatchMemOpNodeSetParams = optional("cuGraphExecBatchMemOpNodeSetParams")
 )

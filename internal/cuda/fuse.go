@@ -24,6 +24,8 @@ type chains struct {
 	mu       sync.Mutex
 	byLength [chainLengths]chainSet
 	failures int
+
+	interleaving interleaving
 }
 
 func (c *chains) drop() (err error) {
@@ -32,7 +34,7 @@ func (c *chains) drop() (err error) {
 	for i := range c.byLength {
 		err = errors.Join(err, c.byLength[i].destroy())
 	}
-	return err
+	return errors.Join(err, c.interleaving.destroy())
 }
 
 func (s *stream) LaunchAll(launches []driver.Launch) (done, fused int, err error) {

@@ -40,6 +40,13 @@ func (l *ledger) affines(n int) (launches []driver.Launch) {
 	return launches
 }
 
+// badLaunch has more threads than a block can hold.
+func (l *ledger) badLaunch() driver.Launch {
+	bad, err := l.function("empty").Bind(driver.Grid{Blocks: [3]int{1, 1, 1}, Threads: [3]int{1024, 2, 1}}, nil)
+	l.ok(err)
+	return bad
+}
+
 func (l *ledger) launchAll(launches []driver.Launch, wantFused int) {
 	l.Helper()
 	if done, fused, err := l.stream.LaunchAll(launches); done != len(launches) || fused != wantFused || err != nil {
@@ -129,16 +136,14 @@ func TestClusterKernelIsNotFused(t *testing.T) {
 	clustered, err := f.Bind(driver.Grid{Blocks: [3]int{2, 1, 1}, Threads: [3]int{1, 1, 1}}, nil)
 	r.ok(err)
 	l.launchAll(append(append(l.affines(4), clustered, clustered, clustered, clustered), l.affines(4)...), 8)
-	l.check()
+	l.declines(append(l.affines(interleavedLaunches-1), clustered))
 }
 
 func TestLaunchAllStopsAtTheBadLaunch(t *testing.T) {
 	l := newLedger(newRig(t))
 	l.launchAll(l.affines(8), 8)
-	bad, err := l.function("empty").Bind(driver.Grid{Blocks: [3]int{1, 1, 1}, Threads: [3]int{1024, 2, 1}}, nil)
-	l.ok(err)
 	never := l.bind("tally", buffer(l.total), scalar(uint64(1)))
-	done, fused, err := l.stream.LaunchAll(append(l.affines(5), bad, never, never))
+	done, fused, err := l.stream.LaunchAll(append(l.affines(5), l.badLaunch(), never, never))
 	standin.WantError(t, err, driver.ErrDriver, "cuLaunchKernel")
 	if done != 5 || fused != 0 {
 		t.Errorf("%d done and %d fused, want 5 and 0", done, fused)
@@ -164,9 +169,11 @@ func TestChainsOutliveNoModule(t *testing.T) {
 	l.ok(err)
 	l.module = brief
 	l.launchAll(l.affines(8), 8)
+	last := l.interleave(l.affines(interleavedLaunches), l.reached())
 	l.module = kept
 	l.launchAll(l.affines(8), 8)
 	l.ok(l.stream.Sync(), brief.Unload())
 	l.launchAll(l.affines(8), 8)
+	l.interleave(l.affines(interleavedLaunches), last)
 	l.check()
 }

@@ -135,6 +135,15 @@ type Fuser interface {
 	LaunchAll(launches []Launch) (done, fused int, err error)
 }
 
+// An Interleaver is a Stream that can take launches with signals between them more
+// cheaply than singly.
+type Interleaver interface {
+	// Interleave has the effect of Launch on the first n launches, with a Signal
+	// between each and the next: of seq, then seq+1, and so on. It returns 0 if it
+	// has no cheaper way or meets an error, which is then left for Launch to report.
+	Interleave(launches []Launch, seq uint64) (n int)
+}
+
 // A HostRunner is a Stream whose device memory is Go memory.
 type HostRunner interface {
 	// RunHost calls fn in stream order. If fn returns false, the launches, fills,

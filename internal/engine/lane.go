@@ -22,11 +22,12 @@ type Lane struct {
 	// unordered says that the lane has not promised to keep independent ops in order.
 	unordered bool
 	// leastCost is charged for even the smallest op, to bound the signals in flight.
-	leastCost int
-	stream    driver.Stream
-	fuser     driver.Fuser // or nil
-	counter   *atomic.Uint64
-	watch     *poller.Watch
+	leastCost   int
+	stream      driver.Stream
+	fuser       driver.Fuser       // or nil
+	interleaver driver.Interleaver // or nil
+	counter     *atomic.Uint64
+	watch       *poller.Watch
 
 	_    cacheLine
 	load atomic.Int32 // ops queued or in flight
@@ -62,9 +63,10 @@ type Lane struct {
 const (
 	// batchWeight is the longest run that a provider fuses at once.
 	batchWeight = 64
-	// plainWeight makes batches of unfused ops short, as the leader's own op
-	// cannot return before the batch is enqueued.
-	plainWeight = 4
+	// plainWeight makes batches of unmarked ops short, as the leader's own op
+	// cannot return before the batch is enqueued. Eight lone launches fill one,
+	// which is what CUDA interleaves at once.
+	plainWeight = 7
 )
 
 // join admits r, which the caller has added to the load. If it returns true, the

@@ -71,6 +71,7 @@ func (d *Device) newLane(priority int) (*Lane, error) {
 	l.enqueued.seq.Store(counter.Word.Load())
 	l.enqueued.advanced.L = &l.enqueued.mu
 	l.fuser, _ = l.stream.(driver.Fuser)
+	l.interleaver, _ = l.stream.(driver.Interleaver)
 	l.watch = d.reactor.Watch(poller.Counter{
 		Word: counter.Word, Notified: counter.Notified, Refresh: counter.Refresh, Yield: counter.InProcess,
 		SpinBudget: d.cfg.SpinBudget, Retire: l.retire,

@@ -42,8 +42,11 @@ func (l *Lane) lead(maySpin bool) {
 		}
 	}()
 	for done < len(l.batch) {
-		group := l.groupAt(done)
-		l.enqueue(group)
+		group := l.interleave(l.batch[done:])
+		if len(group) == 0 {
+			group = l.groupAt(done)
+			l.enqueue(group)
+		}
 		l.seal(group)
 		done += len(group)
 	}
@@ -60,6 +63,27 @@ func (l *Lane) refuseBatch(err error) {
 		r.refuse(err)
 	}
 	l.resign(-commands)
+}
+
+// interleave offers the provider the unmarked lone launches that ops begins with,
+// and returns those it took. Each but the last then has its own signal.
+func (l *Lane) interleave(ops []*record) []*record {
+	if l.interleaver == nil || len(ops) == 1 {
+		return nil
+	}
+	for _, r := range ops {
+		if p := r.plan; p.short || len(p.steps) != 1 || p.launches[0] == nil || r.hasPrelude || r.needsMark() {
+			break
+		}
+		l.launches = append(l.launches, r.plan.launches[0])
+	}
+	taken := ops[:l.interleaver.Interleave(l.launches, ops[0].entry.Seq)]
+	clear(l.launches)
+	l.launches = l.launches[:0]
+	for _, r := range taken {
+		r.fused = true
+	}
+	return taken
 }
 
 // groupAt returns the ops from batch[i] on that share one completion: short
@@ -152,8 +176,7 @@ func (l *Lane) seal(group []*record) {
 			}
 		}
 	}
-	// Work that depends on a Run is rarely submitted before the Run returns.
-	if last.mode != running && last.plan.buffers > 0 && l.mark(last.entry.Seq) {
+	if last.needsMark() && l.mark(last.entry.Seq) {
 		last.extraCost++
 	}
 	l.enqueued.advance(last.entry.Seq)

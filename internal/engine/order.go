@@ -160,6 +160,9 @@ type mark struct {
 	event driver.Event
 }
 
+// needsMark leaves out Run, as work that depends on one is rarely submitted before it returns.
+func (r *record) needsMark() bool { return r.mode != running && r.plan.buffers > 0 }
+
 // mark reports whether it recorded an event. Without one, waitFor still works.
 func (l *Lane) mark(seq uint64) bool {
 	m := &l.marks[seq%markCount]

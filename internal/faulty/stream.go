@@ -32,7 +32,8 @@ type stream struct {
 	inner driver.Stream
 }
 
-// wrapStream returns a stream with the same optional interfaces as inner.
+// wrapStream returns a stream with inner's optional interfaces, except Interleaver,
+// which would hide launches and signals from the hook.
 func wrapStream(p *Provider, inner driver.Stream) driver.Stream {
 	s := &stream{queue{p, "Stream", inner}, inner}
 	f, fuses := inner.(driver.Fuser)

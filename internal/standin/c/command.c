@@ -1,10 +1,10 @@
-// Launches, copies and memsets: run at once, or kept in a graph.
+// Launches, value writes, copies and memsets: run at once, or kept in a graph.
 
 enum { MAX_NODES = 256 };
 
 typedef struct CUgraphNode_st {
-    CUfunction func; // else a copy if src is set, else a memset
-    uint64_t args[4];
+    CUfunction func; // else a write of args[0] if word is set, a copy if src is, or a memset
+    uint64_t args[4], *word;
     CUdeviceptr dst, src;
     size_t unit, width, pitch, rows;
     unsigned value;
@@ -19,6 +19,7 @@ static void run(const command *c) {
     if (c->func && named(c->func, "tally2")) *(uint64_t *)c->args[0] += 2 * c->args[1];
     if (c->func && named(c->func, "affine"))
         for (uint32_t *x = (uint32_t *)c->args[0], i = 0; i < c->args[3]; i++) x[i] = x[i] * c->args[1] + c->args[2];
+    if (c->word) __atomic_store_n(c->word, c->args[0], __ATOMIC_RELEASE);
     if (c->src) memcpy((void *)c->dst, (void *)c->src, c->width);
     for (size_t row = 0; row < c->rows; row++)
         for (size_t i = 0; i < c->width; i++) memcpy((char *)c->dst + row * c->pitch + i * c->unit, &c->value, c->unit);
@@ -109,12 +110,30 @@ CUresult cuGraphDestroy(CUgraph g) { CALL; count_uses(g, -1); return destroy(g);
 CUresult cuGraphGetNodes(CUgraph g, CUgraphNode *nodes, size_t *n) { CALL; *n = g->count; return 0; }
 
 // Takes only a chain: each node depends on the one before.
+static CUresult add_node(CUgraphNode *node, CUgraph g, const CUgraphNode *deps, size_t n, command c) {
+    if (n != (g->count > 0) || (n && deps[0] != &g->nodes[g->count - 1])) return INVALID_VALUE;
+    *node = append(g, c);
+    return 0;
+}
+
 CUresult cuGraphAddKernelNode_v2(CUgraphNode *node, CUgraph g, const CUgraphNode *deps, size_t n, const CUDA_KERNEL_NODE_PARAMS *p) {
     CALL_IN_CONTEXT;
     command c;
-    if (n != (g->count > 0) || (n && deps[0] != &g->nodes[g->count - 1]) || kernel(&c, p)) return INVALID_VALUE;
-    *node = append(g, c);
+    return kernel(&c, p) ?: add_node(node, g, deps, n, c);
+}
+
+// Takes only one 64-bit write, with its fence.
+static CUresult value_write(command *c, const CUDA_BATCH_MEM_OP_NODE_PARAMS *p) {
+    const CUstreamBatchMemOpParams *op = p->paramArray;
+    if (!p->ctx || p->count != 1 || p->flags || op->writeValue.operation != 5 || op->writeValue.flags) return INVALID_VALUE;
+    *c = (command){.word = (uint64_t *)op->writeValue.address, .args = {op->writeValue.value64}};
     return 0;
+}
+
+CUresult cuGraphAddBatchMemOpNode(CUgraphNode *node, CUgraph g, const CUgraphNode *deps, size_t n, const CUDA_BATCH_MEM_OP_NODE_PARAMS *p) {
+    CALL_IN_CONTEXT;
+    command c;
+    return value_write(&c, p) ?: add_node(node, g, deps, n, c);
 }
 
 CUresult cuGraphInstantiateWithFlags(CUgraphExec *e, CUgraph g, unsigned long long flags) {
@@ -135,6 +154,12 @@ CUresult cuGraphExecKernelNodeSetParams_v2(CUgraphExec e, CUgraphNode node, cons
     count_use(old, -1), count_use(&c, 1);
     *old = c;
     return 0;
+}
+
+CUresult cuGraphExecBatchMemOpNodeSetParams(CUgraphExec e, CUgraphNode node, const CUDA_BATCH_MEM_OP_NODE_PARAMS *p) {
+    CALL_IN_CONTEXT;
+    command *old = &e->copy.nodes[node->index];
+    return old->word ? value_write(old, p) : INVALID_VALUE;
 }
 
 CUresult cuGraphLaunch(CUgraphExec e, CUstream s) {

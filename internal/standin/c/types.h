@@ -31,6 +31,8 @@ typedef struct {
     unsigned gridDimX, gridDimY, gridDimZ, blockDimX, blockDimY, blockDimZ, sharedMemBytes;
     void **kernelParams, **extra;
 } CUDA_KERNEL_NODE_PARAMS;
+typedef struct { struct { int operation; CUdeviceptr address; uint64_t value64; unsigned flags; } writeValue; } CUstreamBatchMemOpParams;
+typedef struct { CUcontext ctx; unsigned count; CUstreamBatchMemOpParams *paramArray; unsigned flags; } CUDA_BATCH_MEM_OP_NODE_PARAMS;
 #endif
 
 enum { INVALID_VALUE = 1, OUT_OF_MEMORY = 2, INVALID_CONTEXT = 201, INVALID_HANDLE = 400, NOT_FOUND = 500 };

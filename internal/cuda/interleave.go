@@ -1,0 +1,87 @@
+package cuda
+
+import (
+	"slices"
+
+	"github.com/gpuasync/gpuasync/internal/cu"
+	"github.com/gpuasync/gpuasync/internal/driver"
+)
+
+// interleavedLaunches is the shortest chain that saves as much as longer ones do.
+const interleavedLaunches = 8
+
+// An interleaving is a chain of kernels with a counter write between each and the
+// next. A kernel that did the write would launch faster, but other streams' kernels
+// could keep it off the GPU.
+type interleaving struct {
+	executable
+	writes   [interleavedLaunches - 1]cu.GraphNode
+	params   *cu.WriteParams
+	failures int
+}
+
+var _ driver.Interleaver = (*stream)(nil)
+
+func (s *stream) Interleave(launches []driver.Launch, seq uint64) (n int) {
+	if s.listener != nil || len(launches) < interleavedLaunches {
+		return 0
+	}
+	run := launches[:interleavedLaunches]
+	if slices.ContainsFunc(run, func(l driver.Launch) bool { return l.(*launch).fn.unfusable.Load() }) {
+		return 0
+	}
+
+	s.chains.mu.Lock()
+	defer s.chains.mu.Unlock()
+	chain := &s.chains.interleaving
+	if chain.failures >= maxChainFailures {
+		return 0
+	}
+	if s.launchInterleaving(chain, run, seq) != nil {
+		chain.failures++
+		_ = chain.destroy() // plain launches follow, and report whatever is wrong
+		return 0
+	}
+	chain.failures = 0
+	return len(run)
+}
+
+func (s *stream) launchInterleaving(chain *interleaving, run []driver.Launch, seq uint64) error {
+	if chain.exec == 0 {
+		if err := s.buildInterleaving(chain, run); err != nil {
+			return err
+		}
+	}
+	if _, err := chain.set(run); err != nil {
+		return err
+	}
+	for i, node := range chain.writes {
+		if err := s.api.SetWriteNode(chain.exec, node, chain.params, seq+uint64(i)); err != nil {
+			return err
+		}
+	}
+	return s.api.LaunchGraph(s.handle, chain.exec)
+}
+
+func (s *stream) buildInterleaving(chain *interleaving, run []driver.Launch) (err error) {
+	defer s.api.SetCaptureMode(s.api.Relax())
+	chain.api, chain.params = s.api, cu.NewWriteParams(s.dev.ctx, s.flag.addr)
+	if chain.template, err = s.api.NewGraph(); err != nil {
+		return err
+	}
+	for i := range run {
+		l := run[i].(*launch)
+		node, err := s.api.AddKernelNode(chain.template, chain.writes[max(i-1, 0):i], &l.params)
+		if err != nil {
+			return err
+		}
+		chain.track(node, l)
+		if i < len(chain.writes) {
+			if chain.writes[i], err = s.api.AddWriteNode(chain.template, node, chain.params); err != nil {
+				return err
+			}
+		}
+	}
+	chain.exec, err = s.api.Instantiate(chain.template)
+	return err
+}
