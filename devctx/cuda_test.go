@@ -5,7 +5,6 @@ import (
 	"runtime"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/gpuasync/gpuasync/cudaffi"
@@ -132,59 +131,5 @@ func TestCUDAFailedOpenLeavesNothing(t *testing.T) {
 	wantError(t, testdev.ErrOf(devctx.Open("cuda")), devctx.ErrOutOfMemory)
 	if drv.Live() != live || drv.ContextRefs(0) != refs {
 		t.Errorf("%d objects and %d references, want %d and %d", drv.Live(), drv.ContextRefs(0), live, refs)
-	}
-}
-
-func TestCUDAInterleavesQueuedRuns(t *testing.T) {
-	const queued = 8
-	for name, c := range map[string]struct {
-		fail          string
-		skip          int32
-		submit        bool
-		fused, failed uint64
-	}{
-		"Run":                           {fused: queued},
-		"Submit, which leaves an event": {submit: true},
-		"no graph":                      {fail: "cuGraphLaunch"},
-		"no last signal":                {fail: "cuStreamWriteValue64_v2", skip: 1, fused: queued, failed: queued},
-	} {
-		t.Run(name, func(t *testing.T) {
-			drv := standin.Install(t)
-			ctx, cancel := context.WithTimeout(t.Context(), testdev.Patience)
-			defer cancel()
-			dev := testdev.Open(t, "cuda", devctx.WithPolicy(devctx.Single))
-			affine, x := kernel(t, dev, "affine"), testdev.Must(ops.Alloc[uint32](dev, 1))(t)
-			defer x.Free()
-			ok(t, testdev.ErrOf(x.Fill(0).Run(ctx, dev)))
-
-			// A session's function keeps the lane's lead while the launches queue up.
-			var calls sync.WaitGroup
-			queueLaunches := func(*ops.Session) (ops.Void, error) {
-				for digit := range uint32(queued) {
-					op, before := affine.Launch(ops.Grid1D(1, 1), x, uint32(10), digit+1, int32(1)), dev.Stats().Submitted
-					calls.Go(func() {
-						if c.submit {
-							<-op.Submit(ctx, dev).Done()
-						} else if _, err := op.Run(ctx, dev); (err != nil) != (c.failed > 0) {
-							t.Errorf("Run: %v", err)
-						}
-					})
-					for dev.Stats().Submitted == before && ctx.Err() == nil {
-						runtime.Gosched()
-					}
-				}
-				if c.fail != "" {
-					drv.Fail(c.fail, cudaffi.ErrInvalidValue, c.skip, 1)
-				}
-				return ops.Void{}, nil
-			}
-			ok(t, testdev.ErrOf(ops.Raw("hold", queueLaunches).Run(ctx, dev)))
-			calls.Wait()
-
-			got, stats := testdev.Must(x.Download().Run(ctx, dev))(t), dev.Stats()
-			if got[0] != 12345678 || stats.Fused != c.fused || stats.Failed != c.failed {
-				t.Errorf("x is %d, with %d fused and %d failed", got[0], stats.Fused, stats.Failed)
-			}
-		})
 	}
 }

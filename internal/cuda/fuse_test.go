@@ -114,10 +114,15 @@ func TestFusingGivesUpOnAStream(t *testing.T) {
 	l.check()
 }
 
-func TestRefusedKernelIsRemembered(t *testing.T) {
+// pickyLedger has a tally2 that no graph node can be changed to.
+func pickyLedger(t *testing.T) *ledger {
 	r := fakeRig(t)
 	r.module = r.load(driver.Source{PTX: kernels.PTX + "// tally2 is picky\n"})
-	l := newLedger(r)
+	return newLedger(r)
+}
+
+func TestRefusedKernelIsRemembered(t *testing.T) {
+	l := pickyLedger(t)
 	l.launchAll(l.affines(8), 8)
 	l.launchAll(append(l.affines(7), l.tally2()), 0)
 	l.launchAll(append(append(l.affines(5), l.tally2()), l.affines(8)...), 12)

@@ -1,6 +1,7 @@
 package cuda
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/gpuasync/gpuasync/internal/cu"
@@ -37,51 +38,58 @@ func (s *stream) Interleave(launches []driver.Launch, seq uint64) (n int) {
 	if chain.failures >= maxChainFailures {
 		return 0
 	}
-	if s.launchInterleaving(chain, run, seq) != nil {
-		chain.failures++
-		_ = chain.destroy() // plain launches follow, and report whatever is wrong
-		return 0
+	refused, err := s.launchInterleaving(chain, run, seq)
+	if err == nil {
+		chain.failures = 0
+		return len(run)
 	}
-	chain.failures = 0
-	return len(run)
+	if refused == nil && !errors.Is(err, driver.ErrOutOfMemory) {
+		chain.failures++
+	}
+	// A whole chain that refuses one launch still serves the others.
+	if refused == nil || chain.exec == 0 {
+		_ = chain.destroy() // plain launches follow, and report whatever is wrong
+	}
+	return 0
 }
 
-func (s *stream) launchInterleaving(chain *interleaving, run []driver.Launch, seq uint64) error {
+// launchInterleaving enqueues all of run or none. If one launch is to blame, it says which.
+func (s *stream) launchInterleaving(chain *interleaving, run []driver.Launch, seq uint64) (refused *launch, err error) {
 	if chain.exec == 0 {
-		if err := s.buildInterleaving(chain, run); err != nil {
-			return err
-		}
+		refused, err = s.buildInterleaving(chain, run)
+	} else {
+		refused, err = chain.set(run)
 	}
-	if _, err := chain.set(run); err != nil {
-		return err
+	if err != nil {
+		return refused, err
 	}
 	for i, node := range chain.writes {
 		if err := s.api.SetWriteNode(chain.exec, node, chain.params, seq+uint64(i)); err != nil {
-			return err
+			return nil, err
 		}
 	}
-	return s.api.LaunchGraph(s.handle, chain.exec)
+	return nil, s.api.LaunchGraph(s.handle, chain.exec)
 }
 
-func (s *stream) buildInterleaving(chain *interleaving, run []driver.Launch) (err error) {
+func (s *stream) buildInterleaving(chain *interleaving, run []driver.Launch) (refused *launch, err error) {
 	defer s.api.SetCaptureMode(s.api.Relax())
 	chain.api, chain.params = s.api, cu.NewWriteParams(s.dev.ctx, s.flag.addr)
 	if chain.template, err = s.api.NewGraph(); err != nil {
-		return err
+		return nil, err
 	}
 	for i := range run {
 		l := run[i].(*launch)
 		node, err := s.api.AddKernelNode(chain.template, chain.writes[max(i-1, 0):i], &l.params)
 		if err != nil {
-			return err
+			return l, err
 		}
 		chain.track(node, l)
 		if i < len(chain.writes) {
 			if chain.writes[i], err = s.api.AddWriteNode(chain.template, node, chain.params); err != nil {
-				return err
+				return nil, err
 			}
 		}
 	}
 	chain.exec, err = s.api.Instantiate(chain.template)
-	return err
+	return nil, err
 }

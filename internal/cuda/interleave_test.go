@@ -112,7 +112,7 @@ func TestInterleavingFallsBack(t *testing.T) {
 			l := newLedger(fakeRig(t))
 			// Failures that are not in a row never add up.
 			for range maxChainFailures + 1 {
-				l.fake.Fail(function, cudaffi.ErrOutOfMemory, 0, 1)
+				l.fake.Fail(function, cudaffi.ErrInvalidValue, 0, 1)
 				l.declines(l.affines(interleavedLaunches))
 				l.interleave(l.affines(interleavedLaunches), l.reached())
 				l.check()
@@ -131,6 +131,28 @@ func TestInterleavingGivesUpOnAStream(t *testing.T) {
 		}
 	})
 	l.launchAll(l.affines(8), 8)
+}
+
+func TestInterleavingOutlastsAShortage(t *testing.T) {
+	l := newLedger(fakeRig(t))
+	l.fake.Fail("cuGraphInstantiateWithFlags", cudaffi.ErrOutOfMemory, 0, maxChainFailures)
+	for range maxChainFailures {
+		l.declines(l.affines(interleavedLaunches))
+	}
+	l.interleave(l.affines(interleavedLaunches), l.reached())
+	l.check()
+}
+
+func TestRefusedKernelCostsNoInterleaving(t *testing.T) {
+	l := pickyLedger(t)
+	l.wantCalls(map[string]int32{"cuGraphInstantiateWithFlags": 1}, func() {
+		l.interleave(l.affines(interleavedLaunches), l.reached())
+		for range maxChainFailures {
+			l.declines(append(l.affines(interleavedLaunches-1), l.tally2()))
+		}
+		l.interleave(l.affines(interleavedLaunches), l.reached())
+	})
+	l.check()
 }
 
 func TestInterleavingLeavesABadLaunchToLaunch(t *testing.T) {

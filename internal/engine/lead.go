@@ -42,11 +42,13 @@ func (l *Lane) lead(maySpin bool) {
 		}
 	}()
 	for done < len(l.batch) {
-		group := l.interleave(l.batch[done:])
-		if len(group) == 0 {
-			group = l.groupAt(done)
-			l.enqueue(group)
+		if n := l.interleave(l.batch[done:]); n > 0 {
+			done += n
+			l.seal(l.batch[done-1 : done])
+			continue
 		}
+		group := l.groupAt(done)
+		l.enqueue(group)
 		l.seal(group)
 		done += len(group)
 	}
@@ -66,10 +68,10 @@ func (l *Lane) refuseBatch(err error) {
 }
 
 // interleave offers the provider the unmarked lone launches that ops begins with,
-// and returns those it took. Each but the last then has its own signal.
-func (l *Lane) interleave(ops []*record) []*record {
+// and returns how many it took. All but the last of them have their signals.
+func (l *Lane) interleave(ops []*record) (taken int) {
 	if l.interleaver == nil || len(ops) == 1 {
-		return nil
+		return 0
 	}
 	for _, r := range ops {
 		if p := r.plan; p.short || len(p.steps) != 1 || p.launches[0] == nil || r.hasPrelude || r.needsMark() {
@@ -77,10 +79,10 @@ func (l *Lane) interleave(ops []*record) []*record {
 		}
 		l.launches = append(l.launches, r.plan.launches[0])
 	}
-	taken := ops[:l.interleaver.Interleave(l.launches, ops[0].entry.Seq)]
+	taken = l.interleaver.Interleave(l.launches, ops[0].entry.Seq)
 	clear(l.launches)
 	l.launches = l.launches[:0]
-	for _, r := range taken {
+	for _, r := range ops[:taken] {
 		r.fused = true
 	}
 	return taken
