@@ -21,6 +21,12 @@ const (
 	napFloor    = 50 * microsecond
 	longestNap  = 2000 * microsecond
 
+	// KVM parks a virtual core that sleeps for longer than warmNap. It comes back with
+	// cold caches, and the next submission takes about 100 µs more. That is under 1%
+	// only of work longer than warmWork.
+	warmNap  = 200 * microsecond
+	warmWork = 12_000 * microsecond
+
 	// firstNap is the longest that work with an estimate is left alone at first.
 	firstNap = 200 * microsecond
 	// lead is how early the reactor is back for work that it expects to end.
@@ -66,6 +72,9 @@ func (p *pace) finish(now int64) {
 func (p *pace) nap(now, spinBudget int64) int64 {
 	waited := now - p.start
 	if early := p.from - lead - waited; p.to > 0 && early >= shortestNap {
+		if p.from <= warmWork {
+			return min(early, warmNap)
+		}
 		if early > 2*approach {
 			early -= approach
 		}

@@ -82,6 +82,20 @@ func TestAnEstimateMakesRepeatedWorkPrompter(t *testing.T) {
 	}
 }
 
+func TestOnlyLongWorkLetsTheCoreGoCold(t *testing.T) {
+	for took, want := range map[int64]int64{millisecond: warmNap, 10 * millisecond: warmNap, 20 * millisecond: longestNap} {
+		var p pace
+		p.begin(&Entry{Seq: 1, Estimate: trained(took)})
+		var longest int64
+		for now := int64(0); now < took; now += max(p.nap(now, testBudget), microsecond) {
+			longest = max(longest, p.nap(now, testBudget))
+		}
+		if longest != want {
+			t.Errorf("the longest nap in work of %d is %d, want %d", took, longest, want)
+		}
+	}
+}
+
 func TestAnOversleepIsNotLearnt(t *testing.T) {
 	var e Estimate
 	for range 10 {
