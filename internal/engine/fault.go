@@ -78,7 +78,7 @@ func (g *gpu) leave(d *Device) {
 	}
 }
 
-// notice says that work is waiting. Callers publish the work first.
+// notice says that work is waiting. Callers publish the work first. It never blocks.
 func (g *gpu) notice() {
 	if !g.alert.Load() && g.alert.CompareAndSwap(false, true) {
 		g.wake <- struct{}{}

@@ -21,6 +21,8 @@ type Lane struct {
 	priority int
 	// unordered says that the lane has not promised to keep independent ops in order.
 	unordered bool
+	// timed says that the reactor polls the lane by a real clock, and so sees overdue work.
+	timed bool
 	// leastCost is charged for even the smallest op, to bound the signals in flight.
 	leastCost   int
 	stream      driver.Stream
@@ -206,8 +208,11 @@ func (l *Lane) refuseAll(err error) {
 	}
 }
 
-// arm hands the lane's work to the reactor and the fault probe.
+// arm hands the lane's work to the reactor and the fault probe. Where it can, it
+// leaves the reactor to start the probe, so that work that ends in time costs no ticks.
 func (l *Lane) arm() {
 	l.watch.Arm()
-	l.dev.gpu.notice()
+	if !l.timed {
+		l.dev.gpu.notice()
+	}
 }

@@ -74,8 +74,9 @@ func (d *Device) newLane(priority int) (*Lane, error) {
 	l.interleaver, _ = l.stream.(driver.Interleaver)
 	l.watch = d.reactor.Watch(poller.Counter{
 		Word: counter.Word, Notified: counter.Notified, Refresh: counter.Refresh, Yield: counter.InProcess,
-		SpinBudget: d.cfg.SpinBudget, Retire: l.retire,
+		SpinBudget: d.cfg.SpinBudget, Retire: l.retire, Overdue: d.gpu.notice, OverdueAfter: overdue,
 	})
+	l.timed = !counter.Notified && !d.cfg.Isolated
 
 	d.lanes.mu.Lock()
 	l.id = len(d.lanes.list())

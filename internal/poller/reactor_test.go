@@ -92,6 +92,31 @@ func TestPolledWorkIsNappedOnAndThenTheReactorParks(t *testing.T) {
 	}
 }
 
+func TestOnlyWorkPastItsTimeIsOverdue(t *testing.T) {
+	const after = time.Hour
+	calls := 0
+	w := newCounted(New(), Counter{Overdue: func() { calls++ }, OverdueAfter: after})
+	w.push(1)
+	w.push(2)
+	now, _ := w.Oldest()
+	for i, step := range []struct {
+		later   time.Duration
+		reached uint64
+		calls   int
+	}{
+		{after - 1, 0, 0}, {1, 0, 1}, {1, 0, 2},
+		// The second entry's time starts when the first ends.
+		{after, 1, 2}, {after - 1, 1, 2}, {1, 1, 3},
+		{after, 2, 3}, {after, 2, 3},
+	} {
+		now += int64(step.later)
+		w.complete(step.reached)
+		if w.poll(now); calls != step.calls {
+			t.Fatalf("%d calls after step %d, want %d", calls, i, step.calls)
+		}
+	}
+}
+
 func TestNotifiedWorkNeedsNoPolling(t *testing.T) {
 	r := running(t)
 	w := newCounted(r, Counter{Notified: true})

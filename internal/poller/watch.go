@@ -44,6 +44,11 @@ type Counter struct {
 	// Retire gets every entry exactly once. It may run on the reactor, so it must
 	// be brief and never block. Calls may overlap.
 	Retire func(chain *Entry, by Ending)
+	// Overdue, if set, is called on the reactor at each look that finds the first entry
+	// still running after OverdueAfter. It must never block. A Notified counter may
+	// get no such look.
+	Overdue      func()
+	OverdueAfter time.Duration
 }
 
 // none is Watch.next when no entry waits.
@@ -51,13 +56,15 @@ const none = math.MaxUint64
 
 // A Watch is a counter and the FIFO of entries that wait for it.
 type Watch struct {
-	reactor  *Reactor
-	word     *atomic.Uint64
-	refresh  func()
-	retire   func(*Entry, Ending)
-	budget   int64
-	notified bool
-	yield    bool
+	reactor      *Reactor
+	word         *atomic.Uint64
+	refresh      func()
+	retire       func(*Entry, Ending)
+	overdue      func()
+	overdueAfter int64
+	budget       int64
+	notified     bool
+	yield        bool
 
 	next atomic.Uint64 // head.Seq or none; written under mu
 
@@ -74,6 +81,7 @@ func (r *Reactor) Watch(c Counter) *Watch {
 	w := &Watch{
 		reactor: r, word: c.Word, refresh: c.Refresh, retire: c.Retire,
 		budget: int64(c.SpinBudget), notified: c.Notified, yield: c.Yield,
+		overdue: c.Overdue, overdueAfter: int64(c.OverdueAfter),
 	}
 	w.next.Store(none)
 	return w
@@ -185,6 +193,9 @@ func (w *Watch) poll(now int64) (finished bool) {
 	reached := w.Reached()
 	if reached < next {
 		w.pace.pendingAt = now
+		if w.overdue != nil && now-w.pace.start >= w.overdueAfter {
+			w.overdue()
+		}
 		return false
 	}
 	w.pace.finish(now)
