@@ -30,7 +30,7 @@ const (
 	// firstNap is the longest that work with an estimate is left alone at first.
 	firstNap = 200 * microsecond
 	// lead is how early the reactor is back for work that it expects to end.
-	lead = 40 * microsecond
+	lead = 20 * microsecond
 	// A long nap overshoots more, so it stops approach early and a short one follows.
 	approach = 200 * microsecond
 	// grace is how long the reactor spins past the expected end.
