@@ -5,6 +5,7 @@ import (
 	"math/bits"
 	"sync"
 
+	"github.com/gpuasync/gpuasync/internal/cu"
 	"github.com/gpuasync/gpuasync/internal/driver"
 )
 
@@ -82,12 +83,7 @@ func (c *chains) nextRun(launches []driver.Launch) int {
 // launchChain enqueues all of run or none. If one launch is to blame, it says which.
 func (s *stream) launchChain(run []driver.Launch) (refused *launch, err error) {
 	chain := s.chains.byLength[bits.TrailingZeros(uint(len(run)/shortestChain))].choose(run)
-	if chain.exec == 0 {
-		refused, err = s.buildChain(chain, run)
-	} else {
-		refused, err = chain.set(run)
-	}
-	if err == nil {
+	if refused, err = s.fillChain(chain, run, nil); err == nil {
 		err = s.api.LaunchGraph(s.handle, chain.exec)
 	}
 	if err == nil {
@@ -102,19 +98,33 @@ func (s *stream) launchChain(run []driver.Launch) (refused *launch, err error) {
 	return refused, errors.Join(err, chain.destroy())
 }
 
-func (s *stream) buildChain(chain *executable, run []driver.Launch) (refused *launch, err error) {
+// A link adds the node that comes between a chain's kernel i and the next.
+type link func(i int, kernel cu.GraphNode) (cu.GraphNode, error)
+
+// fillChain gives chain the launches of run, building it if need be. between may be nil.
+func (s *stream) fillChain(chain *executable, run []driver.Launch, between link) (refused *launch, err error) {
+	if chain.exec != 0 {
+		return chain.set(run)
+	}
 	defer s.api.SetCaptureMode(s.api.Relax())
 	chain.api = s.api
 	if chain.template, err = s.api.NewGraph(); err != nil {
 		return nil, err
 	}
+	var after []cu.GraphNode
 	for i := range run {
 		l := run[i].(*launch)
-		node, err := s.api.AddKernelNode(chain.template, chain.nodes[max(i-1, 0):], &l.params)
+		node, err := s.api.AddKernelNode(chain.template, after, &l.params)
 		if err != nil {
 			return l, err
 		}
 		chain.track(node, l)
+		if between != nil && i < len(run)-1 {
+			if node, err = between(i, node); err != nil {
+				return nil, err
+			}
+		}
+		after = append(after[:0], node)
 	}
 	chain.exec, err = s.api.Instantiate(chain.template)
 	return nil, err

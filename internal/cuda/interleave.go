@@ -55,12 +55,14 @@ func (s *stream) Interleave(launches []driver.Launch, seq uint64) (n int) {
 
 // launchInterleaving enqueues all of run or none. If one launch is to blame, it says which.
 func (s *stream) launchInterleaving(chain *interleaving, run []driver.Launch, seq uint64) (refused *launch, err error) {
-	if chain.exec == 0 {
-		refused, err = s.buildInterleaving(chain, run)
-	} else {
-		refused, err = chain.set(run)
+	if chain.params == nil {
+		chain.params = cu.NewWriteParams(s.dev.ctx, s.flag.addr)
 	}
-	if err != nil {
+	addWrite := func(i int, kernel cu.GraphNode) (_ cu.GraphNode, err error) {
+		chain.writes[i], err = s.api.AddWriteNode(chain.template, kernel, chain.params)
+		return chain.writes[i], err
+	}
+	if refused, err := s.fillChain(&chain.executable, run, addWrite); err != nil {
 		return refused, err
 	}
 	for i, node := range chain.writes {
@@ -69,27 +71,4 @@ func (s *stream) launchInterleaving(chain *interleaving, run []driver.Launch, se
 		}
 	}
 	return nil, s.api.LaunchGraph(s.handle, chain.exec)
-}
-
-func (s *stream) buildInterleaving(chain *interleaving, run []driver.Launch) (refused *launch, err error) {
-	defer s.api.SetCaptureMode(s.api.Relax())
-	chain.api, chain.params = s.api, cu.NewWriteParams(s.dev.ctx, s.flag.addr)
-	if chain.template, err = s.api.NewGraph(); err != nil {
-		return nil, err
-	}
-	for i := range run {
-		l := run[i].(*launch)
-		node, err := s.api.AddKernelNode(chain.template, chain.writes[max(i-1, 0):i], &l.params)
-		if err != nil {
-			return l, err
-		}
-		chain.track(node, l)
-		if i < len(chain.writes) {
-			if chain.writes[i], err = s.api.AddWriteNode(chain.template, node, chain.params); err != nil {
-				return nil, err
-			}
-		}
-	}
-	chain.exec, err = s.api.Instantiate(chain.template)
-	return nil, err
 }

@@ -41,12 +41,10 @@ func (l *Lane) lead(maySpin bool) {
 			l.arm()
 		}
 	}()
+	if done = l.interleave(); done > 0 {
+		l.seal(l.batch[done-1 : done])
+	}
 	for done < len(l.batch) {
-		if n := l.interleave(l.batch[done:]); n > 0 {
-			done += n
-			l.seal(l.batch[done-1 : done])
-			continue
-		}
 		group := l.groupAt(done)
 		l.enqueue(group)
 		l.seal(group)
@@ -67,22 +65,23 @@ func (l *Lane) refuseBatch(err error) {
 	l.resign(-commands)
 }
 
-// interleave offers the provider the unmarked lone launches that ops begins with,
-// and returns how many it took. All but the last of them have their signals.
-func (l *Lane) interleave(ops []*record) (taken int) {
-	if l.interleaver == nil || len(ops) == 1 {
+// interleave offers the provider the unmarked lone launches that the batch begins with,
+// and returns how many it took. All but the last of them have their signals. A run
+// that began later would be too short: see plainWeight.
+func (l *Lane) interleave() (taken int) {
+	if l.interleaver == nil || len(l.batch) == 1 {
 		return 0
 	}
-	for _, r := range ops {
+	for _, r := range l.batch {
 		if p := r.plan; p.short || len(p.steps) != 1 || p.launches[0] == nil || r.hasPrelude || r.needsMark() {
 			break
 		}
 		l.launches = append(l.launches, r.plan.launches[0])
 	}
-	taken = l.interleaver.Interleave(l.launches, ops[0].entry.Seq)
+	taken = l.interleaver.Interleave(l.launches, l.batch[0].entry.Seq)
 	clear(l.launches)
 	l.launches = l.launches[:0]
-	for _, r := range ops[:taken] {
+	for _, r := range l.batch[:taken] {
 		r.fused = true
 	}
 	return taken
