@@ -27,6 +27,7 @@ func coreChecks() []check {
 		{name: "PolicySingle", run: policySingle, once: true},
 		{name: "PolicyRoundRobin", run: policyRoundRobin, once: true},
 		{name: "PolicyLeastLoaded", run: policyLeastLoaded, once: true},
+		{name: "WritersReturnToTheirLane", run: writersReturnToTheirLane, once: true},
 
 		{name: "AdmissionIsFIFO", run: admissionIsFIFO},
 		{name: "CancelledInTheQueueNeverRuns", run: cancelledInTheQueueNeverRuns},

@@ -142,3 +142,26 @@ func policyLeastLoaded(e *env) {
 		e.Errorf("ops took lanes %v, want %v", got, want)
 	}
 }
+
+func writersReturnToTheirLane(e *env) {
+	var j journal
+	ctx, dev := e.patiently(), e.open(devctx.WithLanes(2), j.option())
+	l, p := e.newLedger(dev, 1), e.newPlug(dev)
+	if dev.Info().Lanes < 2 {
+		e.Skipf("%s has %d queues", dev, dev.Info().Queues)
+	}
+	probe := func(step ops.Step) { e.succeeds(testdev.ErrOf(ops.Seq(step).Named("probe").Run(ctx, dev))) }
+
+	plugged := p.Submit(ctx, dev)
+	probe(l.step(1))
+	p.pull()
+	e.allSucceed(plugged)
+	// Both lanes are idle now, and a reader takes the first.
+	probe(l.step(2))
+	probe(l.buf.Download())
+	probe(l.step(3))
+	e.succeeds(l.audit(ctx, dev))
+	if got, want := e.lanesOf(dev, &j, "probe"), []int{1, 1, 0, 1}; !slices.Equal(got, want) {
+		e.Errorf("ops took lanes %v, want %v", got, want)
+	}
+}

@@ -21,13 +21,13 @@ type Exec struct {
 	timers []*timer // started and not yet stopped
 }
 
-// headStart is how many launches of a long run an idle lane gets first, so that
-// the device runs them while the host prepares the rest.
-const headStart = 32
+// headStarts are how many launches at a time an idle lane gets at first, so that the
+// device runs each piece while the host prepares the next. The rest goes whole.
+var headStarts = []int{16, 16, 32}
 
 func (x *Exec) runPlan() error {
 	p := x.rec.plan
-	outputs, transfers := 0, 0
+	outputs, transfers, pieces := 0, 0, headStarts
 	for i := 0; i < len(p.steps); {
 		s := p.steps[i]
 		var err error
@@ -37,8 +37,8 @@ func (x *Exec) runPlan() error {
 			for end < len(p.steps) && p.launches[end] != nil {
 				end++
 			}
-			if i == 0 && end >= 2*headStart && x.lane.load.Load() == 1 {
-				end = headStart
+			if len(pieces) > 0 && end > i+pieces[0] && x.lane.load.Load() == 1 {
+				end, pieces = i+pieces[0], pieces[1:]
 			}
 			done, fused, err := x.lane.launchAll(p.launches[i:end])
 			x.rec.fused = x.rec.fused || fused > 0

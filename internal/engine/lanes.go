@@ -141,14 +141,18 @@ func (d *Device) pick(p *Plan) *Lane {
 			return a.reserve()
 		}
 	}
-	best, least := lanes[0], int32(math.MaxInt32)
-	for _, l := range lanes {
-		load := l.load.Load()
-		// The swap keeps two submitters from taking the same idle lane.
-		if load == 0 && l.load.CompareAndSwap(0, 1) {
+	// Work that recurs on a buffer finds its fused chains on the lane that it last took.
+	for _, u := range p.uses {
+		if l := u.res.order.writeLane.Load(); u.write && l != nil && l.id < len(lanes) && l.reserveIfIdle() {
 			return l
 		}
-		if load = max(load, 1); load < least {
+	}
+	best, least := lanes[0], int32(math.MaxInt32)
+	for _, l := range lanes {
+		if l.reserveIfIdle() {
+			return l
+		}
+		if load := max(l.load.Load(), 1); load < least {
 			best, least = l, load
 		}
 	}
@@ -159,6 +163,9 @@ func (l *Lane) reserve() *Lane {
 	l.load.Add(1)
 	return l
 }
+
+// reserveIfIdle keeps two submitters from taking the same idle lane.
+func (l *Lane) reserveIfIdle() bool { return l.load.Load() == 0 && l.load.CompareAndSwap(0, 1) }
 
 func (l *Lane) destroy() error {
 	errs := []error{}
