@@ -76,6 +76,16 @@ func streamPriorities(e *env) {
 	}
 }
 
+// openLanes opens a device with n lanes that reports to j, and skips the check if it gets fewer.
+func (e *env) openLanes(n int, j *journal) *devctx.Device {
+	e.Helper()
+	dev := e.open(devctx.WithLanes(n), j.option())
+	if dev.Info().Lanes < n {
+		e.Skipf("%s has %d queues", dev, dev.Info().Queues)
+	}
+	return dev
+}
+
 // lanesOf closes dev, and lists the lanes that ops of one name ran on, as submitted.
 func (e *env) lanesOf(dev *devctx.Device, j *journal, name string) (lanes []int) {
 	e.Helper()
@@ -119,11 +129,8 @@ func policyRoundRobin(e *env) {
 
 func policyLeastLoaded(e *env) {
 	var j journal
-	ctx, dev := e.patiently(), e.open(devctx.WithLanes(3), j.option())
+	ctx, dev := e.patiently(), e.openLanes(3, &j)
 	l, p := e.newLedger(dev, 1), e.newPlug(dev)
-	if dev.Info().Lanes < 3 {
-		e.Skipf("%s has %d queues", dev, dev.Info().Queues)
-	}
 	probe := func(steps ...ops.Step) ops.Op[ops.Void] { return ops.Seq(steps...).Named("probe") }
 	for range 2 {
 		e.succeeds(testdev.ErrOf(probe(l.step(1)).Run(ctx, dev)))
@@ -145,11 +152,8 @@ func policyLeastLoaded(e *env) {
 
 func writersReturnToTheirLane(e *env) {
 	var j journal
-	ctx, dev := e.patiently(), e.open(devctx.WithLanes(2), j.option())
+	ctx, dev := e.patiently(), e.openLanes(2, &j)
 	l, p := e.newLedger(dev, 1), e.newPlug(dev)
-	if dev.Info().Lanes < 2 {
-		e.Skipf("%s has %d queues", dev, dev.Info().Queues)
-	}
 	probe := func(step ops.Step) { e.succeeds(testdev.ErrOf(ops.Seq(step).Named("probe").Run(ctx, dev))) }
 
 	plugged := p.Submit(ctx, dev)
