@@ -11,6 +11,7 @@ import (
 )
 
 // longRun is a Seq of n launches, and what it makes of a word of 0.
+// Its factor is odd, as appendDigit's would shift all but the last 32 out of the word.
 func (b *batch) longRun(n int) (op ops.Op[ops.Void], want uint32) {
 	steps := make([]ops.Step, n)
 	for i := range steps {
