@@ -2,7 +2,6 @@ package devctx_test
 
 import (
 	"context"
-	"runtime"
 	"slices"
 	"sync"
 	"testing"
@@ -245,8 +244,8 @@ func TestTryingACopyAcrossAfterTwoStreamsWroteItsSource(t *testing.T) {
 // largeWords is several pieces of a copy by way of the host, and not a whole number of them.
 const largeWords = 10<<20 + 3
 
-func counting() []uint32 {
-	words := make([]uint32, largeWords)
+func counting(n int) []uint32 {
+	words := make([]uint32, n)
 	for i := range words {
 		words[i] = uint32(i)
 	}
@@ -263,7 +262,7 @@ func strangers(t *testing.T, fromName string, fromLimit, toLimit int64) (from, t
 
 func TestALargeCopyByWayOfTheHost(t *testing.T) {
 	const roomy, full, size = 1 << 30, 4*largeWords + 100, 4 * largeWords
-	data := counting()
+	data := counting(largeWords)
 	for name, tc := range map[string]struct {
 		from               string
 		fromLimit, toLimit int64
@@ -277,11 +276,9 @@ func TestALargeCopyByWayOfTheHost(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			from, to, _ := strangers(t, tc.from, tc.fromLimit, tc.toLimit)
 			src, dst := holding(t, from, data...), testdev.Must(ops.Alloc[uint32](to, largeWords))(t)
-			var before, after runtime.MemStats
-			runtime.ReadMemStats(&before)
-			copied := ops.Seq(dst.Fill(1), ops.CopyAcross(dst, src)).Submit(t.Context(), to)
-			runtime.ReadMemStats(&after)
-			if heap := after.TotalAlloc - before.TotalAlloc; heap > tc.mostHeap {
+			var copied *future.Future[ops.Void]
+			heap := heapTakenBy(func() { copied = ops.Seq(dst.Fill(1), ops.CopyAcross(dst, src)).Submit(t.Context(), to) })
+			if heap > tc.mostHeap {
 				t.Errorf("copying %d bytes allocated %d", size, heap)
 			}
 			ok(t, testdev.ErrOf(src.Fill(2).Run(t.Context(), from)), from.WaitIdle(t.Context()))
@@ -296,7 +293,7 @@ func TestALargeCopyByWayOfTheHost(t *testing.T) {
 }
 
 func TestALargeCopyThatFailsPartWayChangesNothing(t *testing.T) {
-	data := counting()
+	data := counting(largeWords)
 	for _, name := range []string{"cpu", "cuda"} {
 		from, to, drv := strangers(t, name, 1<<30, 1<<30)
 		src, dst := testdev.Must(ops.Alloc[uint32](from, largeWords))(t), holding(t, to, data...)

@@ -1,12 +1,14 @@
 package compound
 
-// A copy by way of the host reads all of its source, as of one moment, before any part of its op
-// is enqueued, and may not write its destination before the op's turn. So the data must wait
-// somewhere. A large copy's waits on the destination's device, and gets there piece by piece.
+// A copy by way of the host takes its source as it is before any part of its op is enqueued, has
+// read it when Submit returns, and may not write its destination before the op's turn. So the data
+// must wait somewhere. A large copy's waits on the destination's GPU, and gets there piece by piece.
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"sync"
 
 	"github.com/gpuasync/gpuasync/internal/driver"
 	"github.com/gpuasync/gpuasync/internal/engine"
@@ -18,47 +20,81 @@ import (
 const acrossPiece = 8 << 20
 
 func hostCopy(dst, src *resource.Buffer) plan.Custom {
-	size := src.Span().Len
-	step := plan.Custom{Name: acrossName, Uncapturable: acrossUncapturable}
-	// The memory of a device that runs on the host is the Go heap.
-	if size <= acrossPiece || engine.DeviceOf(dst.Store()).RunsOnHost() {
-		step.UploadTo = dst
-		step.Start = func(ctx context.Context, s *resource.Store, mayWait bool) (plan.Output, error) {
-			if !mayWait && wouldWaitToRead(src) {
-				return nil, driver.ErrBusy
-			}
-			via := plan.NewSlice[byte](size)
-			return via, blocking(ctx, s.Domain, func(ctx context.Context) error {
-				return errOf(runBeside(ctx, src, plan.DownloadBytes(src, via.Bytes()), mayWait))
-			})
-		}
-		return step
+	var step plan.Custom
+	switch {
+	case src.Span().Len <= acrossPiece:
+		step = copyThroughSlice(dst, src)
+	case engine.DeviceOf(dst.Store()).RunsOnHost():
+		step = copyInPlace(dst, src)
+	default:
+		step = copyThroughRoom(dst, src)
 	}
-
-	step.Uses, step.Commands, step.Kind = []resource.Use{dst.Use(true)}, 1, plan.KindOfName(acrossName, size)
+	start := step.Start
+	step.Name, step.Uncapturable = acrossName, acrossUncapturable
 	step.Start = func(ctx context.Context, s *resource.Store, mayWait bool) (plan.Output, error) {
 		if !mayWait && wouldWaitToRead(src) {
 			return nil, driver.ErrBusy
 		}
-		w, err := newWaitingRoom(ctx, s, size, mayWait)
-		if err != nil {
-			return nil, err
-		}
-		if err := blocking(ctx, s.Domain, func(ctx context.Context) error { return w.fill(ctx, src) }); err != nil {
-			w.buffer.Free()
-			return nil, err
-		}
-		return w, nil
-	}
-	step.Enqueue = func(c *plan.Cursor, out plan.Output) error {
-		return c.Queue.Copy(dst.Span(), out.(*waitingRoom).buffer.Span())
+		return start(ctx, s, mayWait)
 	}
 	return step
+}
+
+func copyThroughSlice(dst, src *resource.Buffer) plan.Custom {
+	return plan.Custom{
+		UploadTo: dst,
+		Start: func(ctx context.Context, s *resource.Store, mayWait bool) (plan.Output, error) {
+			via := plan.NewSlice[byte](src.Span().Len)
+			return via, blocking(ctx, s.Domain, func(ctx context.Context) error {
+				return errOf(runBeside(ctx, src, plan.DownloadBytes(src, via.Bytes()), mayWait))
+			})
+		},
+	}
+}
+
+func copyThroughRoom(dst, src *resource.Buffer) plan.Custom {
+	size := src.Span().Len
+	return plan.Custom{
+		Uses: []resource.Use{dst.Use(true)}, Commands: 1, Kind: plan.KindOfName(acrossName, size),
+		Start: func(ctx context.Context, s *resource.Store, mayWait bool) (plan.Output, error) {
+			w, err := newWaitingRoom(ctx, s, size, mayWait)
+			if err != nil {
+				return nil, err
+			}
+			if err := blocking(ctx, s.Domain, func(ctx context.Context) error { return w.fill(ctx, src) }); err != nil {
+				w.buffer.Free()
+				return nil, err
+			}
+			return w, nil
+		},
+		Enqueue: func(c *plan.Cursor, out plan.Output) error {
+			return c.Queue.Copy(dst.Span(), out.(*waitingRoom).buffer.Span())
+		},
+	}
 }
 
 // wouldWaitToRead reports whether a read of b would come behind other work.
 func wouldWaitToRead(b *resource.Buffer) bool {
 	return b.BeingWritten() || !engine.DeviceOf(b.Store()).HasIdleLane()
+}
+
+// readOnHost gives read the memory of src, in an op on its device, which must run on the host.
+// When it returns, read has ended or will never begin.
+func readOnHost(ctx context.Context, src *resource.Buffer, mayWait bool, read func([]byte) error) error {
+	var once sync.Once
+	var readErr error
+	size := src.Span().Len
+	_, err := runBeside(ctx, src, plan.New[plan.Void](plan.Custom{
+		Name: acrossName, Uses: []resource.Use{src.Use(false)}, Commands: 1, Kind: plan.KindOfName("read across", size), Downloaded: size,
+		Enqueue: func(c *plan.Cursor, _ plan.Output) error {
+			return c.Stream.(driver.HostRunner).RunHost(func() bool {
+				once.Do(func() { readErr = read(src.Span().Bytes()) })
+				return true
+			})
+		},
+	}), mayWait)
+	once.Do(func() {})
+	return cmp.Or(err, readErr)
 }
 
 func errOf[T any](_ T, err error) error { return err }
@@ -89,7 +125,7 @@ func newWaitingRoom(ctx context.Context, s *resource.Store, size int, mayWait bo
 // fill reads src in one op, so that no write to it can come between two pieces.
 func (w *waitingRoom) fill(ctx context.Context, src *resource.Buffer) error {
 	if engine.DeviceOf(src.Store()).RunsOnHost() {
-		return w.fillInPlace(ctx, src)
+		return readOnHost(ctx, src, w.mayWait, func(data []byte) error { return w.fillFromBytes(ctx, data) })
 	}
 	clone, err := runBeside(ctx, src, plan.Clone(src, func(b *resource.Buffer) *resource.Buffer { return b }), w.mayWait)
 	if errors.Is(err, driver.ErrOutOfMemory) {
@@ -113,24 +149,6 @@ func (w *waitingRoom) fill(ctx context.Context, src *resource.Buffer) error {
 		defer part.Free()
 		return window[:hi-lo], errOf(runBeside(ctx, part, plan.DownloadBytes(part, window[:hi-lo]), w.mayWait))
 	})
-}
-
-// fillInPlace uploads from src's own memory, from a function that runs on its device.
-func (w *waitingRoom) fillInPlace(ctx context.Context, src *resource.Buffer) error {
-	filled := make(chan error, 1)
-	_, err := runBeside(ctx, src, plan.New[plan.Void](plan.Custom{
-		Name: acrossName, Uses: []resource.Use{src.Use(false)}, Commands: 1, Kind: plan.KindOfName("read across", src.Span().Len),
-		Enqueue: func(c *plan.Cursor, _ plan.Output) error {
-			return c.Stream.(driver.HostRunner).RunHost(func() bool {
-				filled <- w.fillFromBytes(ctx, src.Span().Bytes())
-				return true
-			})
-		},
-	}), w.mayWait)
-	if err != nil {
-		return err
-	}
-	return <-filled
 }
 
 func (w *waitingRoom) fillFromBytes(ctx context.Context, data []byte) error {

@@ -1,9 +1,9 @@
 // Package compound is the calls and ops that submit ops of their own:
 //
-//	across.go, acrosshost.go  copies between devices
-//	piped.go                  copies from a reader and to a writer
-//	export.go                 leasing a buffer once its work has ended
-//	split.go                  splitting a fresh buffer
+//	across*.go  copies between devices
+//	piped.go    copies from a reader and to a writer
+//	export.go   leasing a buffer once its work has ended
+//	split.go    splitting a fresh buffer
 package compound
 
 import (

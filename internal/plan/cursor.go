@@ -30,6 +30,8 @@ type Custom struct {
 	Uploaded, Downloaded int
 	// UserCode marks a step whose Enqueue may call the user's function.
 	UserCode bool
+	// Waits marks a step whose Enqueue waits for other work, which its submitter must be able to leave.
+	Waits bool
 	// Uncapturable says why a graph cannot hold the step.
 	Uncapturable string
 
