@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"runtime"
+	"slices"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -20,6 +21,9 @@ import (
 
 // threeWindows is just too large for one piece, and for the ring of smallStaging.
 const threeWindows = 2<<20 + 3
+
+// noHeap is far less than any copy here.
+const noHeap = 1 << 20
 
 var smallStaging = devctx.WithStagingBytes(8 << 20)
 
@@ -61,11 +65,10 @@ func (p *cpuPair) submitPaused(ctx context.Context) (submitted <-chan *future.Fu
 }
 
 func TestALargeCopyToTheCPUTakesNoHeap(t *testing.T) {
-	const most = 1 << 20
 	t.Run("from the cpu", func(t *testing.T) {
 		withCPUPair(t, func(t *testing.T, p *cpuPair) {
 			op := ops.Seq(p.dst.Fill(1), p.copy)
-			if heap := heapTakenBy(func() { ok(t, testdev.ErrOf(op.Run(t.Context(), p.to))) }); heap > most {
+			if heap := heapTakenBy(func() { ok(t, testdev.ErrOf(op.Run(t.Context(), p.to))) }); heap > noHeap {
 				t.Errorf("the copy allocated %d bytes", heap)
 			}
 			if up, down := p.to.Stats().BytesUploaded, p.from.Stats().BytesDownloaded; up != 2*4*threeWindows || down != 4*threeWindows {
@@ -82,7 +85,7 @@ func TestALargeCopyToTheCPUTakesNoHeap(t *testing.T) {
 			// On a real clock, a busy machine can outlast the pause.
 			eventually(t, "a copy takes no heap", func() bool {
 				ok(t, testdev.ErrOf(dst.Fill(1).Run(t.Context(), to)))
-				return heapTakenBy(func() { ok(t, testdev.ErrOf(ops.CopyAcross(dst, src).Run(t.Context(), to))) }) <= most
+				return heapTakenBy(func() { ok(t, testdev.ErrOf(ops.CopyAcross(dst, src).Run(t.Context(), to))) }) <= noHeap
 			})
 			wantHeld(t, dst, data...)
 		})
@@ -159,10 +162,10 @@ func TestARefusedCopyLetsGoOfItsSourceAtOnce(t *testing.T) {
 		host := testdev.Must(ops.AllocHost[uint32](p.to, 1))(t)
 		defer host.Free()
 		accessed := make(chan struct{})
-		defer close(accessed)
-		future.Go(t.Context(), func(ctx context.Context) (ops.Void, error) {
+		access := future.Go(t.Context(), func(ctx context.Context) (ops.Void, error) {
 			return ops.Void{}, host.Access(ctx, func([]uint32) error { <-accessed; return nil })
 		})
+		defer func() { close(accessed); <-access.Done() }()
 		synctest.Wait()
 
 		ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
@@ -188,6 +191,60 @@ func TestLosingTheSourceOfAPausedReadSparesTheDestination(t *testing.T) {
 			t.Errorf("%v, of an op that had started", err)
 		}
 		wantHeld(t, p.dst, p.old...)
+	})
+}
+
+func TestLosingTheDestinationOfAPausedReadEndsIt(t *testing.T) {
+	withCPUPair(t, func(t *testing.T, p *cpuPair) {
+		submitted, _ := p.submitPaused(t.Context())
+		lost := time.Now()
+		heap := heapTakenBy(func() {
+			p.toControl.Lose(nil)
+			wantError(t, testdev.ErrOf((<-submitted).Await(t.Context())), devctx.ErrDeviceLost)
+			ok(t, p.from.WaitIdle(t.Context()))
+		})
+		if time.Since(lost) != 0 || heap > noHeap {
+			t.Errorf("the read went on for %v, and allocated %d bytes", time.Since(lost), heap)
+		}
+	})
+}
+
+func TestALargeCopyIsRefusedInsideWhatItWouldWaitFor(t *testing.T) {
+	withCPUPair(t, func(t *testing.T, p *cpuPair) {
+		ctx, host := t.Context(), testdev.Must(ops.AllocHost[uint32](p.from, threeWindows))(t)
+		defer host.Free()
+		inSession := ops.Raw("copies", func(*ops.Session) (ops.Void, error) { return p.copy.Run(ctx, p.to) })
+		wantError(t, testdev.ErrOf(inSession.Run(ctx, p.from)), devctx.ErrInvalid)
+		wantError(t, host.Access(ctx, func([]uint32) error { return testdev.ErrOf(ops.CopyAcross(p.dst, host).Run(ctx, p.to)) }), devctx.ErrInvalid)
+	})
+}
+
+func TestALargeCopyDoesNotWaitForOpsQueuedBehindItsRead(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, data := t.Context(), counting(threeWindows)
+		from, _ := gputest.Open(t, devctx.WithLanes(1), devctx.WithQueueDepth(8), smallStaging)
+		to, _ := gputest.Open(t)
+		src, dst := holding(t, from, data...), holding(t, to, make([]uint32, threeWindows)...)
+		stalled, small, stream := holding(t, from, data...), holding(t, from, 0), openStreams(t, from, 1)[0]
+		inTurn := func(op ops.Op[ops.Void], on devctx.Target) *future.Future[ops.Void] {
+			defer synctest.Wait()
+			return future.Go(ctx, func(ctx context.Context) (ops.Void, error) { return op.Run(ctx, on) })
+		}
+		stall, endStall := blocked(t)
+		block, release := blocked(t)
+		others := []*future.Future[ops.Void]{
+			inTurn(ops.Seq(stall, stalled.Upload(data)), stream),
+			inTurn(ops.Seq(block, ops.Seq(slices.Repeat([]ops.Step{small.Fill(1)}, 8)...)), from),
+		}
+		copied := inTurn(ops.CopyAcross(dst, src), to)
+		others = append(others, inTurn(stalled.Fill(1), from))
+
+		release()
+		synctest.Wait()
+		_, err := copied.Result()
+		endStall()
+		ok(t, testdev.ErrOf(future.All(others...).Await(ctx)), err)
+		wantHeld(t, dst, data...)
 	})
 }
 

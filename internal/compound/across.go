@@ -68,14 +68,7 @@ func readySource(ctx context.Context, own *domain.Domain, src *resource.Buffer, 
 	res := src.Resource()
 	switch {
 	case res.Kind() == resource.HostBuffer:
-		return blocking(ctx, own, func(ctx context.Context) error {
-			hosts := []*resource.Resource{res}
-			err := resource.ShareHosts(ctx, hosts, mayWait)
-			if err == nil {
-				resource.UnshareHosts(hosts)
-			}
-			return err
-		})
+		return awaitAccess(ctx, own, res, mayWait)
 	case !res.Unzeroed.Load():
 		return nil
 	}
@@ -91,6 +84,18 @@ func readySource(ctx context.Context, own *domain.Domain, src *resource.Buffer, 
 			return driver.ErrBusy
 		}
 		_, err := zeroing.Await(ctx)
+		return err
+	})
+}
+
+// awaitAccess waits for any Access of a host buffer to end, and refuses a caller who is inside it.
+func awaitAccess(ctx context.Context, own *domain.Domain, host *resource.Resource, mayWait bool) error {
+	return blocking(ctx, own, func(ctx context.Context) error {
+		hosts := []*resource.Resource{host}
+		err := resource.ShareHosts(ctx, hosts, mayWait)
+		if err == nil {
+			resource.UnshareHosts(hosts)
+		}
 		return err
 	})
 }

@@ -86,6 +86,7 @@ func readOnHost(ctx context.Context, src *resource.Buffer, mayWait bool, read fu
 	size := src.Span().Len
 	_, err := runBeside(ctx, src, plan.New[plan.Void](plan.Custom{
 		Name: acrossName, Uses: []resource.Use{src.Use(false)}, Commands: 1, Kind: plan.KindOfName("read across", size), Downloaded: size,
+		Waits: true,
 		Enqueue: func(c *plan.Cursor, _ plan.Output) error {
 			return c.Stream.(driver.HostRunner).RunHost(func() bool {
 				once.Do(func() { readErr = read(src.Span().Bytes()) })

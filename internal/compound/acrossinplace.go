@@ -26,6 +26,9 @@ func copyInPlace(dst, src *resource.Buffer) plan.Custom {
 	return plan.Custom{
 		Uses: []resource.Use{dst.Use(true)}, Commands: 1, Kind: plan.KindOfName(acrossName, size), Uploaded: size, Waits: true,
 		Start: func(ctx context.Context, s *resource.Store, mayWait bool) (plan.Output, error) {
+			if err := checkCaller(ctx, s.Domain, src, mayWait); err != nil {
+				return nil, err
+			}
 			r := beginRead(ctx, src, mayWait)
 			err := blocking(ctx, s.Domain, r.awaitPause)
 			if err != nil {
@@ -39,12 +42,17 @@ func copyInPlace(dst, src *resource.Buffer) plan.Custom {
 				return err
 			}
 			// Submit may return only when the source has been read.
-			if <-r.ended; r.err != nil {
-				return domain.UserError{Err: r.err}
-			}
-			return nil
+			return r.awaitEnd(c.Store.Domain)
 		},
 	}
+}
+
+// checkCaller refuses a caller whom the read would wait for, which the read's own goroutine cannot tell.
+func checkCaller(ctx context.Context, own *domain.Domain, src *resource.Buffer, mayWait bool) error {
+	if err := src.Store().Domain.MayWait(ctx); err != nil || src.Resource().Kind() != resource.HostBuffer {
+		return err
+	}
+	return awaitAccess(ctx, own, src.Resource(), mayWait)
 }
 
 // A pausingRead is an op on src's device, which asks where to write only once it has data.
@@ -84,7 +92,7 @@ func beginRead(ctx context.Context, src *resource.Buffer, mayWait bool) *pausing
 	return r
 }
 
-// Bytes is the pause. It is called at most once.
+// Bytes is the pause. It is called at most once, and is nil if nobody wants the data.
 func (r *pausingRead) Bytes() []byte {
 	size := r.src.Span().Len
 	if r.mayPause {
@@ -95,6 +103,7 @@ func (r *pausingRead) Bytes() []byte {
 		case <-time.After(longestPause(size)):
 		case <-r.src.Store().Domain.Done():
 		case <-r.cancelled:
+			return nil
 		}
 	}
 	r.spilt = make([]byte, size)
@@ -111,6 +120,22 @@ func (r *pausingRead) awaitPause(ctx context.Context) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
+}
+
+// awaitEnd gives the read up if the destination's device has failed.
+func (r *pausingRead) awaitEnd(own *domain.Domain) error {
+	select {
+	case <-r.ended:
+	case <-own.Done():
+	}
+	if err := own.Failure(); err != nil {
+		r.cancel()
+		return err
+	}
+	if <-r.ended; r.err != nil {
+		return domain.UserError{Err: r.err}
+	}
+	return nil
 }
 
 // finishInto is the op's turn. It reports whether place has all the data.
