@@ -195,7 +195,7 @@ func copyAcrossWaitsOnTheDevice(e *env) {
 
 func copyAcrossOfManyPieces(e *env) {
 	data, cpu := noiseBytes(20<<20+4, 1), testdev.Open(e, "cpu")
-	hops := []*devctx.Device{cpu, e.open(), cpu, e.dev}
+	hops := []*devctx.Device{cpu, e.open(), cpu, e.open(devctx.WithStagingBytes(8 << 20)), cpu, e.dev}
 	last := bufferWith(e, data)
 	for _, dev := range hops {
 		next := testdev.Must(ops.Alloc[byte](dev, len(data)))(e)
