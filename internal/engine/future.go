@@ -4,6 +4,7 @@ import (
 	"context"
 	"sync/atomic"
 
+	"github.com/gpuasync/gpuasync/internal/pause"
 	"github.com/gpuasync/gpuasync/internal/plan"
 	"github.com/gpuasync/gpuasync/internal/promise"
 	"github.com/gpuasync/gpuasync/internal/reactor"
@@ -114,6 +115,7 @@ func (f *future[T]) finish(s *submission, onWaiter bool) {
 
 func (f *future[T]) resolve(s *submission) {
 	d := s.dev
+	pause.Here()
 	value, err := deliver(context.Background(), s, f.op)
 	s.drop()
 	f.settle(value, err)

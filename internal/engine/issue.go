@@ -2,6 +2,7 @@ package engine
 
 import (
 	"github.com/gpuasync/gpuasync/internal/driver"
+	"github.com/gpuasync/gpuasync/internal/pause"
 	"github.com/gpuasync/gpuasync/internal/plan"
 	"github.com/gpuasync/gpuasync/internal/resource"
 )
@@ -152,7 +153,10 @@ func (l *lane) flush(prompt bool) bool {
 			return false
 		}
 		b.Prompt, b.Idle, b.Calm = prompt, l.load.Load() == 1, !l.dev.backlog.crowded.Load()
-		if l.stream.Issue(b); len(b.Works) > 0 {
+		pause.Here()
+		l.stream.Issue(b)
+		pause.Here()
+		if len(b.Works) > 0 {
 			return false
 		}
 		for _, s := range l.run {

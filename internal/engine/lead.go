@@ -11,6 +11,7 @@ package engine
 import (
 	"time"
 
+	"github.com/gpuasync/gpuasync/internal/pause"
 	"github.com/gpuasync/gpuasync/internal/promise"
 	"github.com/gpuasync/gpuasync/internal/reactor"
 )
@@ -27,7 +28,9 @@ const (
 // lead places and issues the batch, on the goroutine of own's submitter. It reports
 // whether that submitter has nothing more to wait for.
 func (l *lane) lead(own *submission) (done bool) {
+	pause.Here()
 	l.place()
+	pause.Here()
 	return l.issue(own)
 }
 
@@ -201,6 +204,7 @@ func (l *lane) publish(own *submission) (extra int) {
 	l.counts.issued(fused, uploaded, downloaded)
 	// From here on a submission can be recycled, unless its submitter is bound to wait.
 	l.watch.Push(&l.batch[0].entry, &l.batch[len(l.batch)-1].entry)
+	pause.Here()
 	for _, wake := range l.toWake {
 		wake <- accepted
 	}

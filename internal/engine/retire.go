@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/gpuasync/gpuasync/internal/admit"
+	"github.com/gpuasync/gpuasync/internal/pause"
 	"github.com/gpuasync/gpuasync/internal/plan"
 	"github.com/gpuasync/gpuasync/internal/reactor"
 	"github.com/gpuasync/gpuasync/internal/resource"
@@ -29,6 +30,7 @@ func (l *lane) retire(chain *reactor.Entry, by reactor.Ending) {
 		l.learn(chain, expected)
 	}
 	l.vacate(ops, cost)
+	pause.Here()
 	for e := chain; e != nil && jobs; e = e.Next {
 		if s, ok := e.Owner.(*submission); ok {
 			s.endJob()
