@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/gpuasync/gpuasync/internal/order"
 	"github.com/gpuasync/gpuasync/internal/reactor"
 )
 
@@ -54,7 +55,7 @@ func (l *lane) waitForEdges(s *submission, prompt bool) bool {
 
 // progress is how far a lane's issuers have got.
 type progress struct {
-	seq atomic.Uint64
+	seq *atomic.Uint64 // the lane's order.Issued
 	// stalled says that the batch being issued may take any time.
 	stalled   atomic.Bool
 	stalledAt atomic.Int64
@@ -64,8 +65,9 @@ type progress struct {
 	changed sync.Cond
 }
 
-func (p *progress) start(seq uint64) {
-	p.seq.Store(seq)
+func (p *progress) start(of *order.Lane) {
+	p.seq = &of.Issued
+	p.seq.Store(of.Counter.Load())
 	p.changed.L = &p.mu
 }
 

@@ -1,6 +1,10 @@
 package engine
 
-import "github.com/gpuasync/gpuasync/internal/plan"
+import (
+	"slices"
+
+	"github.com/gpuasync/gpuasync/internal/plan"
+)
 
 // InFlight is Stats().InFlight without the provider calls that Stats makes.
 func (d *Device) InFlight() (ops int) {
@@ -49,4 +53,17 @@ func (d *Device) Stalled() (lanes int) {
 		}
 	}
 	return lanes
+}
+
+// Ended is the sum of the lanes' counters.
+func (d *Device) Ended() (ops uint64) {
+	for _, l := range d.lanes.list() {
+		ops += l.order.Counter.Load()
+	}
+	return ops
+}
+
+// AwaitsIssuer reports whether one lane's issuer is waiting for another's.
+func (d *Device) AwaitsIssuer() bool {
+	return slices.ContainsFunc(d.lanes.list(), func(l *lane) bool { return l.progress.waiters.Load() > 0 })
 }

@@ -93,7 +93,7 @@ func (d *Device) makeLane(class laneClass) (*lane, error) {
 	}
 	l.lastEnd.Store(reactor.Now())
 	l.placed.Store(counter.Word.Load())
-	l.progress.start(counter.Word.Load())
+	l.progress.start(&l.order)
 	l.watch = d.cfg.Reactor.Watch(reactor.Counter{
 		Word: counter.Word, Notified: counter.Notified, Refresh: counter.Refresh, Yield: counter.InProcess,
 		SpinBudget: d.cfg.SpinBudget, Retire: l.retire, Overdue: d.domain.StartProbing, OverdueAfter: domain.Overdue,

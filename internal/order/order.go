@@ -13,6 +13,8 @@ type Lane struct {
 	ID int
 	// Counter holds the sequence number of the last op that has ended.
 	Counter *atomic.Uint64
+	// Issued is the number of the last op whose issuer has finished with it.
+	Issued atomic.Uint64
 	// Owner is for whoever must make an edge to the lane.
 	Owner any
 }
@@ -23,8 +25,11 @@ type Point struct {
 	Seq  uint64
 }
 
-// Pending reports whether the op has yet to end.
-func (p Point) Pending() bool { return p.Lane != nil && p.Lane.Counter.Load() < p.Seq }
+// Pending reports whether a later op must still wait for this one. The device can end an op before
+// the issuer has noted what the op did, such as zeroing a buffer, so both must be done with it.
+func (p Point) Pending() bool {
+	return p.Lane != nil && (p.Lane.Counter.Load() < p.Seq || p.Lane.Issued.Load() < p.Seq)
+}
 
 // uses is who last used some bytes.
 type uses struct {

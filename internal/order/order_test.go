@@ -51,7 +51,7 @@ func (s *schedule) retire(lane *Lane) {
 			return
 		}
 	}
-	lane.Counter.Add(1)
+	lane.Issued.Store(lane.Counter.Add(1))
 }
 
 func (a *placedOp) conflicts(b *placedOp, overlap func(x, y int) bool) bool {
@@ -146,6 +146,7 @@ func inFlight(h *History, lane *Lane, parts []Part, ops, depth int, each func())
 	for i := range ops {
 		p.Begin(Point{lane, uint64(i + 1)})
 		p.Use(h, &parts[i*7919%len(parts)], true)
+		lane.Issued.Store(uint64(i + 1))
 		lane.Counter.Store(uint64(max(i+1-depth, 0)))
 		each()
 	}
