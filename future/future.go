@@ -59,7 +59,8 @@ func New[T any]() (f *Future[T], resolve func(T, error) bool) {
 
 // Await waits for the result. If ctx ends first it returns ctx's error, and the
 // future is unaffected. A result that has arrived is returned even if ctx has
-// ended.
+// ended. If the context that an op was submitted with has ended too, Await returns the
+// op's own result or error, and the op has let go of the caller's slices.
 func (f *Future[T]) Await(ctx context.Context) (T, error) {
 	if ctx == nil {
 		var zero T

@@ -40,6 +40,8 @@ type future[T any] struct {
 	handed atomic.Bool
 	stop   func() bool
 	ctx    context.Context
+	// cancelled is the Done of Submit's context.
+	cancelled <-chan struct{}
 }
 
 // hand readies the future for Submit to return.
@@ -74,6 +76,7 @@ func (f *future[T]) follow(ctx context.Context) {
 	case ctx.Err() != nil:
 		f.Cancel(promise.ContextError(ctx))
 	case ctx.Done() != nil:
+		f.cancelled = ctx.Done()
 		f.ctx, f.stop = ctx, context.AfterFunc(ctx, func() { f.cancel(promise.ContextError(ctx)) })
 		if f.met.Swap(true) {
 			f.stop()
@@ -141,6 +144,13 @@ func (f *future[T]) cancel(cause error) {
 func (f *future[T]) Cancel(cause error) {
 	f.cancel(cause)
 	<-f.cell.Done()
+}
+
+// Settle makes an Await that shares Submit's context as safe as Run.
+func (f *future[T]) Settle() {
+	if isClosed(f.cancelled) {
+		<-f.cell.Done()
+	}
 }
 
 // Spin is the first rung of the ladder for Await.

@@ -26,6 +26,13 @@ type Sprinter interface {
 	Sprint()
 }
 
+// A Follower is a Source whose work is cancelled by a context of its own.
+type Follower interface {
+	// Settle returns at once unless that context has ended. If it has, Settle waits until the
+	// cell has resolved, and so until the work has let go of the caller's memory.
+	Settle()
+}
+
 // A Forwarder is a Source whose cell may come to stand for another; see [Cell.Forward].
 type Forwarder[T any] interface {
 	// Target returns the cell that will hold the result.
@@ -167,9 +174,14 @@ func (c *Cell[T]) Await(ctx context.Context) (T, error) {
 		select {
 		case <-c.Done():
 		case <-ctx.Done():
+			// This also waits until the end of ctx has reached the contexts derived from it.
+			err := ContextError(ctx)
+			if work, ok := c.source.(Follower); ok {
+				work.Settle()
+			}
 			if !c.Resolved() {
 				var zero T
-				return zero, ContextError(ctx)
+				return zero, err
 			}
 		}
 		return c.Result()
