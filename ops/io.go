@@ -15,16 +15,15 @@ import (
 // n is how many bytes are known to be in dst. If r fails or ends early, those are all the whole
 // elements that it gave, and the rest of dst is as it was. An early end wraps [io.ErrUnexpectedEOF].
 //
-// Read is called on other goroutines, one call at a time. If ctx ends or the device stops,
-// UploadFrom returns at once: one Read may then still be under way, and its bytes are dropped.
-// Close r to end it. In every other case, no Read outlives the call.
+// As in [io.Copy], Read is called on the caller's goroutine. If ctx ends or the device stops,
+// UploadFrom returns once the Read under way has. To bound that wait, give r a deadline or close it.
 func UploadFrom[T any](ctx context.Context, on devctx.Target, dst Writable[T], r io.Reader) (n int64, err error) {
 	n, err = compound.UploadFrom[T](ctx, targetOf(on), bufferOf(dst), r)
 	return n, wrap("upload from reader", err)
 }
 
 // DownloadInto writes the bytes of src to w, and returns how many w is known to have taken. It
-// is chunked and cancelled like [UploadFrom], and likewise may leave one Write under way.
+// is chunked and cancelled like [UploadFrom], and no Write outlives the call.
 func DownloadInto[T any](ctx context.Context, on devctx.Target, w io.Writer, src Readable[T]) (n int64, err error) {
 	n, err = compound.DownloadInto[T](ctx, targetOf(on), w, bufferOf(src))
 	return n, wrap("download into writer", err)

@@ -6,7 +6,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
-	"sync"
 
 	"github.com/gpuasync/gpuasync/ops"
 )
@@ -82,24 +81,17 @@ func (w *worker) transfer(name string, want int, call func(context.Context) (int
 	return int(n), cancelled, err
 }
 
-// A sink is a writer that a Write which outlives its call may still use.
-type sink struct {
-	mu    sync.Mutex
-	bytes []byte // mu
-}
+// A sink is a writer whose bytes can be checked.
+type sink struct{ bytes []byte }
 
 func (s *sink) Write(p []byte) (int, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	s.bytes = append(s.bytes, p...)
 	return len(p), nil
 }
 
 // check wants the elements to be data's up to sure, old's from unsure on, and either's in between.
 func (s *sink) check(taken int, data, old ramp, sure, unsure int) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if len(s.bytes) < taken {
+	if len(s.bytes) != taken {
 		return violation("a writer has %d bytes, and is said to have taken %d", len(s.bytes), taken)
 	}
 	for i := range len(s.bytes) / 4 {

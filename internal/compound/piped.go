@@ -1,10 +1,7 @@
 package compound
 
 // This file copies between a buffer and a reader or a writer, as one op for each chunk.
-//
-// Read and Write are called on goroutines of their own, so that one that blocks cannot keep
-// the caller past its ctx. They are given Go memory, not staging, so that one that is left
-// behind holds nothing that Close must free.
+// Read and Write are called on the caller's goroutine, so neither outlives the call.
 
 import (
 	"cmp"
@@ -29,24 +26,16 @@ const (
 
 // A pipe is one call of UploadFrom or DownloadInto.
 type pipe struct {
-	target engine.Target
-	// ctx is the caller's. running also ends with the call, and with it the ops and the reading.
-	ctx, running context.Context
-	stop         context.CancelFunc
-	buffer       *resource.Buffer // a handle of the pipe's own
-	chunkLen     int              // in elements
-	inFlight     []chunk          // oldest first
-	call         chan transferred // of the Read or Write under way, if any
+	target   engine.Target
+	ctx      context.Context  // ends with the call, and with it the ops still in flight
+	buffer   *resource.Buffer // a handle of the pipe's own
+	chunkLen int              // in elements
+	inFlight []chunk          // oldest first
 }
 
 type chunk struct {
 	copied *promise.Cell[plan.Void]
 	bytes  []byte
-}
-
-type transferred struct {
-	n   int
-	err error
 }
 
 // openPipe refuses what any op would, before a byte is taken from a reader.
@@ -64,40 +53,27 @@ func openPipe(ctx context.Context, t engine.Target, b *resource.Buffer) (*pipe, 
 	if err != nil {
 		return nil, err
 	}
-	p := &pipe{target: t, ctx: ctx, buffer: own, chunkLen: max(chunkBytes/int(b.Element().Type().Size()), 1)}
-	p.running, p.stop = context.WithCancel(ctx)
-	return p, nil
+	return &pipe{target: t, ctx: ctx, buffer: own, chunkLen: max(chunkBytes/int(b.Element().Type().Size()), 1)}, nil
 }
 
-// close waits for the Read or Write under way, unless ctx has ended or the device has stopped.
-func (p *pipe) close() {
-	p.stop()
-	if p.call != nil {
-		_, _ = p.finishCall() // the caller has an error already
+// stopped says why no further Read or Write may start, or is nil.
+func (p *pipe) stopped() error {
+	if p.ctx.Err() != nil {
+		return promise.ContextError(p.ctx)
 	}
-	p.buffer.Free()
+	return p.target.Device.Err()
 }
 
-func (p *pipe) startCall(call func() (int, error)) {
-	ended := make(chan transferred, 1)
-	p.call = ended
-	go promise.Catch(func() {
-		n, err := call()
-		ended <- transferred{n, err}
-	}, func(err error) { ended <- transferred{0, err} })
-}
-
-// finishCall's error is why it stopped waiting. The call's own is in the result.
-func (p *pipe) finishCall() (transferred, error) {
-	select {
-	case result := <-p.call:
-		p.call = nil
-		return result, nil
-	case <-p.ctx.Done():
-		return transferred{}, promise.ContextError(p.ctx)
-	case <-p.target.Device.Domain().Done():
-		return transferred{}, p.target.Device.Err()
+// call makes one Read or Write, and turns a panic or an impossible count into an error.
+func call(name string, readOrWrite func([]byte) (int, error), bytes []byte) (n int, err error) {
+	err = promise.Guard(func() (err error) {
+		n, err = readOrWrite(bytes)
+		return err
+	})
+	if n < 0 || n > len(bytes) {
+		return 0, fmt.Errorf("%w: %s of %d bytes returned %d", driver.ErrInvalid, name, len(bytes), n)
 	}
+	return n, err
 }
 
 // submitChunk starts a copy between elements and the part of the buffer that begins at from.
@@ -107,7 +83,7 @@ func submitChunk[T any](p *pipe, from int, elements []T, copyOf func(*resource.B
 		return err
 	}
 	defer part.Free()
-	copied := engine.Submit(p.running, p.target, copyOf(part, elements), false)
+	copied := engine.Submit(p.ctx, p.target, copyOf(part, elements), false)
 	p.inFlight = append(p.inFlight, chunk{copied, resource.BytesOf(elements)})
 	return nil
 }
@@ -129,7 +105,10 @@ func throughPipe(ctx context.Context, t engine.Target, b *resource.Buffer, copyC
 	if err != nil {
 		return 0, err
 	}
-	defer p.close()
+	defer p.buffer.Free()
+	var cancel context.CancelFunc
+	p.ctx, cancel = context.WithCancel(ctx)
+	defer cancel()
 	done, err := copyChunks(p)
 	if err != nil {
 		return done, fmt.Errorf("after %d of %d bytes: %w", done, b.Span().Len, promise.OfAnotherOp(err))
@@ -146,16 +125,7 @@ func UploadFrom[T any](ctx context.Context, t engine.Target, b *resource.Buffer,
 }
 
 func uploadChunks[T any](p *pipe, r io.Reader) (done int64, _ error) {
-	// One chunk is read while the other is staged.
-	var reading, read []T
-	startReading := func(from int) {
-		if reading, read = read, reading; reading == nil {
-			reading = make([]T, min(p.chunkLen, p.buffer.Len()-from))
-		}
-		reading = reading[:min(p.chunkLen, p.buffer.Len()-from)]
-		into := resource.BytesOf(reading)
-		p.startCall(func() (int, error) { return readFull(p.running, r, into) })
-	}
+	// settle counts the chunks that have arrived, and waits until at most leave are in flight.
 	settle := func(leave int) error {
 		for len(p.inFlight) > leave || (len(p.inFlight) > 0 && p.inFlight[0].copied.Resolved()) {
 			bytes, err := p.awaitOldest()
@@ -166,25 +136,20 @@ func uploadChunks[T any](p *pipe, r io.Reader) (done int64, _ error) {
 		}
 		return nil
 	}
-	if p.buffer.Len() > 0 {
-		startReading(0)
-	}
+	size := int(p.buffer.Element().Type().Size())
+	elements := make([]T, min(p.chunkLen, p.buffer.Len())) // one is enough, as Submit has read it on returning
 	var readErr error
-	for from, size := 0, int(p.buffer.Element().Type().Size()); p.call != nil; {
-		got, err := p.finishCall()
-		if err != nil {
-			_ = settle(chunksInFlight) // only to count what has arrived
-			return done, err
-		}
-		whole := reading[:got.n/size]
-		switch next := from + len(whole); {
-		case next == p.buffer.Len(): // as in io.ReadFull, an error with the last byte does not count
-		case errors.Is(got.err, io.EOF):
-			readErr = fmt.Errorf("the reader ended at byte %d: %w", from*size+got.n, io.ErrUnexpectedEOF)
-		case got.err != nil:
-			readErr = fmt.Errorf("reading at byte %d: %w", from*size+got.n, got.err)
-		default:
-			startReading(next)
+	for from := 0; from < p.buffer.Len() && readErr == nil; {
+		var got int
+		got, readErr = p.readFull(r, resource.BytesOf(elements[:min(len(elements), p.buffer.Len()-from)]))
+		whole := elements[:got/size]
+		switch {
+		case from+len(whole) == p.buffer.Len():
+			readErr = nil // as in io.ReadFull, an error with the last byte does not count
+		case errors.Is(readErr, io.EOF):
+			readErr = fmt.Errorf("the reader ended at byte %d: %w", from*size+got, io.ErrUnexpectedEOF)
+		case readErr != nil:
+			readErr = fmt.Errorf("reading at byte %d: %w", from*size+got, readErr)
 		}
 		if len(whole) > 0 {
 			if err := submitChunk(p, from, whole, plan.Upload[T]); err != nil {
@@ -200,16 +165,14 @@ func uploadChunks[T any](p *pipe, r io.Reader) (done int64, _ error) {
 	return done, cmp.Or(err, readErr)
 }
 
-// readFull reads until into is full or r fails, and starts no Read once ctx has ended.
-func readFull(ctx context.Context, r io.Reader, into []byte) (n int, err error) {
+// readFull reads until into is full, r fails or the pipe has stopped.
+func (p *pipe) readFull(r io.Reader, into []byte) (n int, err error) {
 	for n < len(into) && err == nil {
-		if ctx.Err() != nil {
-			return n, promise.ContextError(ctx)
+		if err := p.stopped(); err != nil {
+			return n, err
 		}
 		var more int
-		if more, err = r.Read(into[n:]); more < 0 || more > len(into)-n {
-			return n, fmt.Errorf("%w: Read of %d bytes returned %d", driver.ErrInvalid, len(into)-n, more)
-		}
+		more, err = call("Read", r.Read, into[n:])
 		n += more
 	}
 	return n, err
@@ -240,26 +203,15 @@ func downloadChunks[T any](p *pipe, w io.Writer) (done int64, _ error) {
 		if err != nil {
 			return done, err
 		}
-		if p.ctx.Err() != nil {
-			return done, promise.ContextError(p.ctx)
+		if err := p.stopped(); err != nil {
+			return done, err
 		}
-		p.startCall(func() (int, error) { return writeAll(w, bytes) })
-		got, err := p.finishCall()
-		if done += int64(got.n); err != nil || got.err != nil {
-			return done, cmp.Or(err, got.err)
+		taken, err := call("Write", w.Write, bytes)
+		done += int64(taken)
+		if err != nil || taken < len(bytes) {
+			return done, cmp.Or(err, io.ErrShortWrite)
 		}
 		written = resource.SliceOf[T](bytes)
 	}
 	return done, nil
-}
-
-func writeAll(w io.Writer, bytes []byte) (int, error) {
-	n, err := w.Write(bytes)
-	switch {
-	case n < 0 || n > len(bytes):
-		return 0, fmt.Errorf("%w: Write of %d bytes returned %d", driver.ErrInvalid, len(bytes), n)
-	case n < len(bytes) && err == nil:
-		return n, io.ErrShortWrite
-	}
-	return n, err
 }

@@ -22,7 +22,7 @@ func readerChecks() []check {
 		{name: "ReaderRunsAheadOfTheDevice", run: readerRunsAheadOfTheDevice, once: true},
 		{name: "ReaderThatStopsSaysHowFar", run: readerThatStopsSaysHowFar, once: true},
 		{name: "WriterThatStopsSaysHowFar", run: writerThatStopsSaysHowFar, once: true},
-		{name: "ReadersAndWritersThatBlockAreLeft", run: readersAndWritersThatBlockAreLeft, once: true},
+		{name: "ReadersAndWritersThatBlockAreWaitedFor", run: readersAndWritersThatBlockAreWaitedFor, once: true},
 		{name: "ReaderIsUntouchedByARefusal", run: readerIsUntouchedByARefusal, once: true},
 	}
 }
@@ -122,7 +122,6 @@ func readerThatStopsSaysHowFar(e *env) {
 	e.fails(upload(bytes.NewReader(nil)), io.ErrUnexpectedEOF, "after 0 of 10 bytes")
 	e.fails(upload(ioFunc(func([]byte) (int, error) { return 11, nil })), devctx.ErrInvalid, "returned 11")
 	e.fails(upload(ioFunc(func([]byte) (int, error) { panic("boom") })), future.ErrPanic, "boom")
-	e.fails(upload(ioFunc(func([]byte) (int, error) { runtime.Goexit(); return 0, nil })), future.ErrPanic)
 	x.Free()
 	e.wantBuffers(0)
 }
@@ -148,7 +147,7 @@ func writerThatStopsSaysHowFar(e *env) {
 	e.wantBuffers(0)
 }
 
-func readersAndWritersThatBlockAreLeft(e *env) {
+func readersAndWritersThatBlockAreWaitedFor(e *env) {
 	copies := []func(context.Context, *ops.Buffer[byte], ioFunc) (int64, error){
 		func(ctx context.Context, x *ops.Buffer[byte], f ioFunc) (int64, error) {
 			return ops.UploadFrom(ctx, x.Device(), x, f)
@@ -162,26 +161,27 @@ func readersAndWritersThatBlockAreLeft(e *env) {
 			e.reopen()
 			x := zeros[byte](e, 8*mebibyte)
 			ctx, cancel := context.WithCancel(e.Context())
-			calls, blocked, unblock := 0, make(chan struct{}), make(chan struct{})
-			call := e.startCall(func() error {
-				return testdev.ErrOf(copyWith(ctx, x, func(p []byte) (int, error) {
-					if calls++; calls < 3 {
-						return len(p), nil
-					}
-					blocked <- struct{}{}
-					<-unblock
-					clear(p) // still its own, though the device has closed
-					blocked <- struct{}{}
-					return 1, nil
-				}))
+			calls, inside := 0, false
+			_, err := copyWith(ctx, x, func(p []byte) (int, error) {
+				if calls++; calls < 3 {
+					return len(p), nil
+				}
+				inside = true
+				if errors.Is(want, context.Canceled) {
+					cancel()
+				} else if err := e.dev.Close(); err != nil {
+					return 0, err
+				}
+				for range 100 {
+					runtime.Gosched() // a call that did not wait would return now
+				}
+				clear(p) // still its own, though the device has closed
+				inside = false
+				return len(p), nil
 			})
-			<-blocked
-			if errors.Is(want, context.Canceled) {
-				cancel()
-			} else {
-				e.succeeds(e.dev.Close())
+			if inside || calls != 3 {
+				e.Errorf("it returned after %d calls, with one under way: %t", calls, inside)
 			}
-			err := e.endOf(call)
 			if e.fails(err, want); errors.Is(err, ops.ErrNotStarted) {
 				e.Errorf("%v claims to have had no effect", err)
 			}
@@ -189,8 +189,6 @@ func readersAndWritersThatBlockAreLeft(e *env) {
 				e.wantBuffers(0)
 			}
 			e.succeeds(e.dev.Close())
-			close(unblock)
-			<-blocked // a further call would block for good, and be found as a leak
 			cancel()
 		}
 	}
