@@ -241,8 +241,8 @@ func TestTryingACopyAcrossAfterTwoStreamsWroteItsSource(t *testing.T) {
 	release()
 }
 
-// largeWords is several pieces of a copy by way of the host, and not a whole number of them.
-const largeWords = 10<<20 + 3
+// largeWords is more than the least staging memory holds, and not a whole number of its windows.
+const largeWords = 2<<20 + 3
 
 func counting(n int) []uint32 {
 	words := make([]uint32, n)
@@ -252,57 +252,35 @@ func counting(n int) []uint32 {
 	return words
 }
 
-// strangers opens two devices that cannot reach each other, as each stand-in is its own driver.
-func strangers(t *testing.T, fromName string, fromLimit, toLimit int64) (from, to *devctx.Device, toDriver *standin.Driver) {
-	standin.Install(t)
-	from = testdev.Open(t, fromName, devctx.WithMemoryLimit(fromLimit))
-	toDriver = standin.Install(t)
-	return from, testdev.Open(t, "cuda:1", devctx.WithMemoryLimit(toLimit)), toDriver
-}
-
-func TestALargeCopyByWayOfTheHost(t *testing.T) {
-	const roomy, full, size = 1 << 30, 4*largeWords + 100, 4 * largeWords
-	data := counting(largeWords)
-	for name, tc := range map[string]struct {
-		from               string
-		fromLimit, toLimit int64
-		mostHeap           uint64
-	}{
-		"from the cpu":       {"cpu", full, roomy, 1 << 20},
-		"from a stranger":    {"cuda", roomy, roomy, 9 << 20},
-		"to a full device":   {"cuda", roomy, full, 9 << 20},
-		"from a full device": {"cuda", full, roomy, size + 1<<20},
-	} {
-		t.Run(name, func(t *testing.T) {
-			from, to, _ := strangers(t, tc.from, tc.fromLimit, tc.toLimit)
-			src, dst := holding(t, from, data...), testdev.Must(ops.Alloc[uint32](to, largeWords))(t)
-			var copied *future.Future[ops.Void]
-			heap := heapTakenBy(func() { copied = ops.Seq(dst.Fill(1), ops.CopyAcross(dst, src)).Submit(t.Context(), to) })
-			if heap > tc.mostHeap {
-				t.Errorf("copying %d bytes allocated %d", size, heap)
-			}
-			ok(t, testdev.ErrOf(src.Fill(2).Run(t.Context(), from)), from.WaitIdle(t.Context()))
-			left := from.Stats().Buffers
-			ok(t, from.Close(), testdev.ErrOf(copied.Await(t.Context())), to.WaitIdle(t.Context()))
-			if s := to.Stats(); left != 1 || s.Buffers != 1 || s.HostBuffers != 0 {
-				t.Errorf("%d buffers on the source, and %+v", left, s)
-			}
-			wantHeld(t, dst, data...)
-		})
-	}
-}
-
-func TestALargeCopyThatFailsPartWayChangesNothing(t *testing.T) {
-	data := counting(largeWords)
+func TestACopyByWayOfTheHostKeepsItsOrderOnBothDevices(t *testing.T) {
 	for _, name := range []string{"cpu", "cuda"} {
-		from, to, drv := strangers(t, name, 1<<30, 1<<30)
-		src, dst := testdev.Must(ops.Alloc[uint32](from, largeWords))(t), holding(t, to, data...)
-		drv.Fail("cuMemcpyAsync", cudaffi.ErrInvalidValue, 8, 1) // 40 MiB take at least ten, of 4 MiB each
-		wantError(t, testdev.ErrOf(ops.Seq(dst.Fill(1), ops.CopyAcross(dst, src)).Run(t.Context(), to)), cudaffi.ErrInvalidValue, ops.ErrNotStarted)
-		if ok(t, from.WaitIdle(t.Context()), to.WaitIdle(t.Context())); from.Stats().Buffers != 1 || to.Stats().Buffers != 1 {
-			t.Errorf("left: %+v and %+v", from.Stats(), to.Stats())
-		}
+		standin.Install(t)
+		ctx, data, old := t.Context(), counting(largeWords), make([]uint32, largeWords)
+		from, to := testdev.Open(t, name, devctx.WithStagingBytes(8<<20)), testdev.Open(t, "cpu")
+		src, dst, before := holding(t, from, data...), holding(t, to, old...), holding(t, to, data...)
+		block, release := blocked(t)
+		copied := ops.Seq(block, ops.Copy(before, dst), ops.CopyAcross(dst, src)).Submit(ctx, to)
+		ok(t, testdev.ErrOf(src.Fill(2).Run(ctx, from)), from.Close())
+		release()
+		ok(t, testdev.ErrOf(copied.Await(ctx)))
+		wantHeld(t, before, old...)
 		wantHeld(t, dst, data...)
-		src.Free()
 	}
+}
+
+func TestACopyWhoseSourceCannotBeReadChangesNothing(t *testing.T) {
+	drv, to := standin.Install(t), testdev.Open(t, "cpu")
+	src, dst := holding(t, testdev.Open(t, "cuda"), counting(largeWords)...), holding(t, to, make([]uint32, largeWords)...)
+	drv.Fail("cuMemcpyAsync", cudaffi.ErrInvalidValue, 0, 1)
+	wantError(t, testdev.ErrOf(ops.Seq(dst.Fill(1), ops.CopyAcross(dst, src)).Run(t.Context(), to)), cudaffi.ErrInvalidValue, ops.ErrNotStarted)
+	wantHeld(t, dst, make([]uint32, largeWords)...)
+}
+
+func TestACopyByWayOfTheHostIsRefusedInsideWhatItWouldWaitFor(t *testing.T) {
+	ctx, from, to := t.Context(), testdev.Open(t, "cpu"), testdev.Open(t, "cpu")
+	src, dst, host := holding(t, from, 1), holding(t, to, 2), testdev.Must(ops.AllocHost[uint32](from, 1))(t)
+	defer host.Free()
+	inSession := ops.Raw("copies", func(*ops.Session) (ops.Void, error) { return ops.CopyAcross(dst, src).Run(ctx, to) })
+	wantError(t, testdev.ErrOf(inSession.Run(ctx, from)), devctx.ErrInvalid)
+	wantError(t, host.Access(ctx, func([]uint32) error { return testdev.ErrOf(ops.CopyAcross(dst, host).Run(ctx, to)) }), devctx.ErrInvalid)
 }

@@ -32,6 +32,23 @@ func CopyAcross(dst, src *resource.Buffer) plan.Op[plan.Void] {
 	return plan.New[plan.Void](hostCopy(dst, src))
 }
 
+// hostCopy downloads src to the Go heap before any part of the op is enqueued, and uploads that in the op's turn.
+func hostCopy(dst, src *resource.Buffer) plan.Custom {
+	return plan.Custom{
+		Name: acrossName, Uncapturable: acrossUncapturable, UploadTo: dst,
+		Start: func(ctx context.Context, s *resource.Store, mayWait bool) (plan.Output, error) {
+			if !mayWait && (src.BeingWritten() || !beside(src).Device.HasIdleLane()) {
+				return nil, driver.ErrBusy
+			}
+			via := plan.NewSlice[byte](src.Span().Len)
+			return via, blocking(ctx, s.Domain, func(ctx context.Context) error {
+				_, err := submitBeside(ctx, src, plan.DownloadBytes(src, via.Bytes()), mayWait).Await(ctx)
+				return err
+			})
+		},
+	}
+}
+
 // peerCopy is one copy on dst's device, ordered on both.
 func peerCopy(peer driver.Peer, dst, src *resource.Buffer) plan.Custom {
 	from, size := src.Store().Domain, src.Span().Len

@@ -1,6 +1,6 @@
 // Package compound is the calls and ops that submit ops of their own:
 //
-//	across*.go  copies between devices
+//	across.go   copies between devices
 //	piped.go    copies from a reader and to a writer
 //	export.go   leasing a buffer once its work has ended
 //	split.go    splitting a fresh buffer
@@ -23,12 +23,4 @@ func beside(b *resource.Buffer) engine.Target {
 // submitBeside submits op to the device of b.
 func submitBeside[T any](ctx context.Context, b *resource.Buffer, op plan.Op[T], mayWait bool) *promise.Cell[T] {
 	return engine.Submit(ctx, beside(b), op, !mayWait)
-}
-
-// runBeside is submitBeside that waits. When it returns, the op uses none of the caller's memory.
-func runBeside[T any](ctx context.Context, b *resource.Buffer, op plan.Op[T], mayWait bool) (T, error) {
-	f := submitBeside(ctx, b, op, mayWait)
-	_, _ = f.Await(ctx)
-	<-f.Done() // the end of ctx cancels it
-	return f.Result()
 }

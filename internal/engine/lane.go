@@ -138,7 +138,7 @@ func (l *lane) admission(s *submission) admit.Op[*submission] {
 		ID: s, Cost: s.cost, Tried: s.mode == trying, Urgent: p.Urgent,
 		Load: admit.Load{Commands: int32(len(p.Commands)), Launches: int32(p.Launches)},
 		// User code and the staging of large uploads are for the op's own submitter to do.
-		Alone: p.UserCode || !d.copies.Prestaged() || p.Waits,
+		Alone: p.UserCode || !d.copies.Prestaged(),
 	}
 	if !p.Short {
 		op.Load.Signals = 1

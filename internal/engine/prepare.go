@@ -146,7 +146,7 @@ func (s *submission) acquire(ctx context.Context, t Target) (err error) {
 	}
 	s.cost, s.delivers = p.Cost, p.Delivers
 	s.needsDraft = p.Delivers || len(p.Transfers) > 0 || len(p.Hosts) > 0
-	s.recalls = p.UserCode && !s.dev.RunsOnHost()
+	s.recalls = p.UserCode && !s.dev.runsOnHost()
 	d.plain = p.Customs == 0
 	if d.copies.Lay(s.dev.staging, p.Transfers); !s.needsDraft {
 		return nil
@@ -182,8 +182,8 @@ func (t Target) zeroForParts(ctx context.Context, p *plan.Plan, mayWait bool) {
 	}
 }
 
-// RunsOnHost reports whether sessions' functions run in stream order, rather than while being issued.
-func (d *Device) RunsOnHost() bool {
+// runsOnHost reports whether sessions' functions run in stream order, rather than while being issued.
+func (d *Device) runsOnHost() bool {
 	_, ok := d.own[0].stream.(driver.HostRunner)
 	return ok
 }

@@ -12,14 +12,6 @@ import (
 
 func isCommand(step plan.Step) bool { return step.Custom == nil && step.Transfer == plan.None }
 
-// waitsIn reports whether enqueuing a step that is not a command waits for a device.
-func (d *draft) waitsIn(step *plan.Step) bool {
-	if step.Custom != nil {
-		return step.Custom.Waits
-	}
-	return d.copies.InnerSignals() > 0
-}
-
 // issueSteps issues an op up to and including its last step that is not a command.
 func (l *lane) issueSteps(s *submission, prompt bool) halt {
 	d := s.draft
@@ -41,7 +33,7 @@ func (l *lane) issueSteps(s *submission, prompt bool) halt {
 				return submitterRecalled
 			}
 			err = l.runUserCode(s, step)
-		case prompt && (l.mayBlock() || d.waitsIn(step)):
+		case prompt && (l.mayBlock() || step.Custom == nil && d.copies.InnerSignals() > 0):
 			return wouldBlock
 		case step.Custom == nil:
 			err = d.copies.Enqueue(int(step.Transfer), (*line)(s), prompt)

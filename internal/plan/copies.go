@@ -7,7 +7,6 @@ import (
 
 	"github.com/gpuasync/gpuasync/internal/driver"
 	"github.com/gpuasync/gpuasync/internal/resource"
-	"github.com/gpuasync/gpuasync/internal/staging"
 )
 
 // CheckCopy refuses buffers that are missing or differ in length.
@@ -89,23 +88,6 @@ func Download[T any](b *resource.Buffer) Op[[]T] {
 	}
 	d := &downloadOf[T]{buffer: b}
 	return opOf[[]T](&d.Node, d)
-}
-
-type lateDownload struct {
-	Node
-	staging.Slice
-	buffer *resource.Buffer
-}
-
-func (d *lateDownload) source() *resource.Buffer         { return d.buffer }
-func (d *lateDownload) newSlice() SliceOutput            { return d }
-func (*lateDownload) Value(context.Context) (any, error) { return Void{}, nil }
-func (*lateDownload) Release(bool)                       {}
-
-// DownloadLate is DownloadBytes that asks dst for its bytes only when the first have reached the host.
-func DownloadLate(b *resource.Buffer, dst staging.Slice) Op[Void] {
-	d := &lateDownload{Slice: dst, buffer: b}
-	return opOf[Void](&d.Node, d)
 }
 
 // NewSlice is an output of n elements, which are made only when there is something to put in them.

@@ -30,9 +30,6 @@ type Custom struct {
 	Uploaded, Downloaded int
 	// UserCode marks a step whose Enqueue may call the user's function.
 	UserCode bool
-	// Waits marks a step that waits for another op, as it is enqueued or run. Its submitter must be
-	// able to leave meanwhile, and it shares no batch, whose other ops could close a cycle of waits.
-	Waits bool
 	// Uncapturable says why a graph cannot hold the step.
 	Uncapturable string
 

@@ -162,7 +162,7 @@ func (p *Plan) addCustom(step Step, c *Custom, kept bool) {
 	}
 	p.peerUses = append(p.peerUses, c.PeerUses...)
 	p.Short, p.Effects = false, true
-	p.UserCode, p.Waits = p.UserCode || c.UserCode, p.Waits || c.Waits
+	p.UserCode = p.UserCode || c.UserCode
 	p.Delivers = p.Delivers || c.UserCode || c.Start != nil
 	if c.UploadTo != nil {
 		p.starts[step.Output].transfer = p.addTransfer(step, c.UploadTo, true, nil)

@@ -55,8 +55,6 @@ type Summary struct {
 	Urgent bool
 	// UserCode: enqueuing it may call the user's function.
 	UserCode bool
-	// Waits: a custom step of it waits for another op.
-	Waits bool
 	// Delivers: ending it takes more than the reactor may do.
 	Delivers bool
 }

@@ -21,7 +21,7 @@ type Transfer struct {
 	off int // in the lease
 }
 
-// A Slice is host memory that may be made on demand. A download to a nil one is discarded.
+// A Slice is host memory that may be made on demand.
 type Slice interface{ Bytes() []byte }
 
 func (t *Transfer) host() []byte {
@@ -247,8 +247,8 @@ func (c *Copies) copyOut(end int) {
 	for i := range c.transfers {
 		t := &c.transfers[i]
 		from, to := max(t.off, c.copiedOut), min(t.off+t.Span.Len, end)
-		if !t.Upload && from < to && t.host() != nil {
-			c.lease.Read(t.Host[from-t.off:to-t.off], from)
+		if !t.Upload && from < to {
+			c.lease.Read(t.host()[from-t.off:to-t.off], from)
 		}
 	}
 	c.copiedOut = end

@@ -21,7 +21,7 @@ func foreignChecks() []check {
 		{name: "LeaseOutlivesClose", run: leaseOutlivesClose, needs: devctx.ForeignMemory, once: true},
 		{name: "CopyAcrossIsOrderedOnBothDevices", run: copyAcrossIsOrderedOnBothDevices},
 		{name: "CopyAcrossWaitsOnTheDevice", run: copyAcrossWaitsOnTheDevice, needs: devctx.RawStream},
-		{name: "CopyAcrossOfManyPieces", run: copyAcrossOfManyPieces, once: true},
+		{name: "CopyAcrossLargerThanStaging", run: copyAcrossLargerThanStaging, once: true},
 		{name: "WhatADeviceLacksIsUnsupported", run: whatADeviceLacksIsUnsupported, once: true},
 	}
 }
@@ -193,7 +193,7 @@ func copyAcrossWaitsOnTheDevice(e *env) {
 	wantContents(e, dst, repeated[uint32](3, blockWords))
 }
 
-func copyAcrossOfManyPieces(e *env) {
+func copyAcrossLargerThanStaging(e *env) {
 	data, cpu := noiseBytes(20<<20+4, 1), testdev.Open(e, "cpu")
 	hops := []*devctx.Device{cpu, e.open(), cpu, e.open(devctx.WithStagingBytes(8 << 20)), cpu, e.dev}
 	last := bufferWith(e, data)
