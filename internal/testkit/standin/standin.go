@@ -2,7 +2,12 @@
 // without a GPU go through real dynamic loading and real foreign calls.
 //
 // It has two devices, whose memory is host memory. Commands run as they are
-// enqueued. Of the kernels, only tally, tally2 and affine do anything.
+// enqueued, unless it is built with [Concurrent]. A graph's independent nodes run
+// in a seeded, random order. The kernels that c/kernels.c lists are imitated, and
+// the rest do nothing.
+//
+// It faults, as a GPU does at an illegal address, when it finds that nothing orders
+// two commands that conflict, or that memory or a module was freed too early.
 package standin
 
 import (
@@ -31,6 +36,9 @@ const (
 	CUDA120 = "-DCUDA_12_0"
 	// NoPools makes devices that lack memory pools.
 	NoPools = "-DPOOLS=0"
+	// Concurrent makes streams run in the background and side by side. Kernels last as
+	// long as they are told to, and commands and calls now and then take longer.
+	Concurrent = "-DCONCURRENT=1"
 )
 
 // A Driver is one loaded copy of the stand-in, with its own state.
@@ -49,6 +57,10 @@ type Driver struct {
 	Priority func(stream uintptr) int32
 	// QueryMode is the thread's capture mode during the last cuStreamQuery.
 	QueryMode func() int32
+	// Seed restarts the random choices of order and timing.
+	Seed func(seed uint64)
+	// Fault says why the stand-in has faulted, or is empty.
+	Fault func() string
 }
 
 // Always is a count of failures that no test uses up.
@@ -66,6 +78,7 @@ func Install(t testing.TB, flags ...string) *Driver {
 	for name, fn := range map[string]any{
 		"standin_fail": &d.Fail, "standin_calls": &d.Calls, "standin_live": &d.Live,
 		"standin_refs": &d.ContextRefs, "standin_priority": &d.Priority, "standin_query_mode": &d.QueryMode,
+		"standin_seed": &d.Seed, "standin_fault": &d.Fault,
 	} {
 		addr, err := drv.Symbol(name)
 		if err != nil {
@@ -103,8 +116,12 @@ const Source = `
 #include "types.h"
 #include "core.c"
 #include "memory.c"
+#include "kernels.c"
 #include "module.c"
+#include "schedule.c"
+#include "stream.c"
 #include "command.c"
+#include "graph.c"
 #include "attributes.c"
 #include "rows.c"
 #include "interop.c"

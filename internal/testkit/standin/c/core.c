@@ -21,31 +21,55 @@ static struct record *record(const char *name) {
     return r;
 }
 
+static uint64_t random_state;
+
+// The generator is SplitMix64. It needs the lock.
+static uint64_t random_below(uint64_t n) {
+    uint64_t z = random_state += 0x9e3779b97f4a7c15;
+    z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9;
+    z = (z ^ z >> 27) * 0x94d049bb133111eb;
+    return (z ^ z >> 31) % n;
+}
+
+static int one_in(uint64_t n) { return random_below(n) == 0; }
+
+// Up to limit, and about as likely to be of one magnitude as another.
+static uint64_t moment(uint64_t limit) { return random_below((limit >> random_below(8)) + 1); }
+
+// A concurrent driver now and then keeps its caller waiting, before a call takes effect or after.
+static void dawdle(void) {
+    if (!CONCURRENT || !one_in(256)) return;
+    struct timespec length = {0, moment(1000000)};
+    pthread_mutex_unlock(&lock), nanosleep(&length, NULL), pthread_mutex_lock(&lock);
+}
+
+static int enter(void) { return hold(), dawdle(), 0; }
+static void leave(int *unused) { dawdle(), release(unused); }
+
 // Opens each function that needs no context. The lock is held until it returns.
-#define CALL                                                    \
-    LOCKED;                                                     \
-    struct record *rec = record(__func__);                      \
-    rec->calls++;                                               \
-    if (rec->skip > 0) rec->skip--;                             \
+#define CALL                                            \
+    __attribute__((cleanup(leave))) int held = enter(); \
+    static struct record *rec;                          \
+    rec = rec ?: record(__func__);                      \
+    rec->calls++;                                       \
+    if (rec->skip > 0) rec->skip--;                     \
     else if (rec->times > 0) return rec->times--, rec->code
 
-#define CALL_IN_CONTEXT CALL; if (!current) return INVALID_CONTEXT
+static int faulted;
+static char fault_text[256];
+
+#define CALL_IN_CONTEXT CALL; if (!current || faulted) return current ? ILLEGAL_ADDRESS : INVALID_CONTEXT
+
+// Later files define these.
+static int allocated(CUdeviceptr addr, size_t size);
+static void check_memory_unused(const void *start, size_t size);
+static void check_module_unused(CUmodule m);
 
 static void *make(size_t size) { return live++, calloc(1, size); }
 static CUresult destroy(void *object) { return live--, free(object), 0; }
 
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wmissing-prototypes"
-static int query_mode;
-struct CUstream_st { int priority; CUgraph capture; CUgraphNode last; CUcontext context; int uses; CUstream awaited; };
-
-// Counts a use of a stream. The default streams have no state here.
-static CUstream used(CUstream s) {
-    static struct CUstream_st any_default;
-    if ((uintptr_t)s <= 2) s = &any_default, s->context = current;
-    return s->uses++, s;
-}
-
 void standin_fail(const char *name, int code, int skip, int times) {
     LOCKED;
     struct record *r = record(name);
@@ -54,8 +78,8 @@ void standin_fail(const char *name, int code, int skip, int times) {
 int standin_calls(const char *name) { LOCKED; return record(name)->calls; }
 int standin_live(void) { LOCKED; return live; }
 int standin_refs(int device) { LOCKED; return refs[device]; }
-int standin_priority(CUstream s) { return s->priority; }
-int standin_query_mode(void) { LOCKED; return query_mode; }
+void standin_seed(uint64_t seed) { LOCKED; random_state = seed; }
+const char *standin_fault(void) { LOCKED; return fault_text; }
 #pragma GCC diagnostic pop
 
 CUresult cuInit(unsigned flags) { CALL; return INIT_RESULT; }
@@ -89,56 +113,4 @@ CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) {
     CUstreamCaptureMode before = capture_mode;
     capture_mode = *mode, *mode = before;
     return 0;
-}
-
-CUresult cuStreamCreateWithPriority(CUstream *s, unsigned flags, int priority) {
-    CALL_IN_CONTEXT;
-    if (flags != 1) return INVALID_VALUE; // a blocking stream would break captures
-    *s = make(sizeof **s);
-    (*s)->priority = priority, (*s)->context = current;
-    return 0;
-}
-CUresult cuStreamDestroy_v2(CUstream s) { CALL_IN_CONTEXT; return s->capture ? INVALID_VALUE : destroy(s); }
-CUresult cuStreamQuery(CUstream s) { CALL_IN_CONTEXT; query_mode = capture_mode; return used(s)->capture ? 900 : 0; }
-CUresult cuStreamSynchronize(CUstream s) { CALL_IN_CONTEXT; return used(s)->capture ? 900 : 0; }
-
-// The clock gains a millisecond at each record.
-struct CUevent_st { int untimed, time; CUcontext context; CUstream stream; };
-static int clock_ms;
-
-CUresult cuEventCreate(CUevent *e, unsigned flags) { CALL_IN_CONTEXT; *e = make(sizeof **e); (*e)->untimed = flags & 2, (*e)->context = current; return 0; }
-CUresult cuEventDestroy_v2(CUevent e) { CALL_IN_CONTEXT; return destroy(e); }
-CUresult cuEventRecord(CUevent e, CUstream s) {
-    CALL_IN_CONTEXT;
-    if (used(s)->context != e->context) return INVALID_HANDLE;
-    e->time = ++clock_ms, e->stream = s;
-    return 0;
-}
-CUresult cuEventSynchronize(CUevent e) { CALL_IN_CONTEXT; return 0; }
-CUresult cuStreamWaitEvent(CUstream s, CUevent e, unsigned flags) { CALL_IN_CONTEXT; used(s)->awaited = e->stream; return e->time ? 0 : INVALID_HANDLE; }
-
-CUresult cuEventElapsedTime(float *ms, CUevent start, CUevent end) {
-    CALL_IN_CONTEXT;
-    *ms = end->time - start->time;
-    return start->untimed || end->untimed ? INVALID_HANDLE : 0;
-}
-
-static int allocated(CUdeviceptr addr, size_t size);
-
-CUresult cuStreamWriteValue64_v2(CUstream s, CUdeviceptr addr, cuuint64_t value, unsigned flags) {
-    CALL_IN_CONTEXT;
-    if (used(s), !allocated(addr, sizeof value)) return INVALID_VALUE;
-    __atomic_store_n((uint64_t *)addr, value, __ATOMIC_RELEASE);
-    return 0;
-}
-
-// The driver calls host functions on a thread that Go has never seen.
-struct host_call { CUhostFn fn; void *data; };
-static void *host_thread(void *p) { struct host_call *c = p; c->fn(c->data); return NULL; }
-
-CUresult cuLaunchHostFunc(CUstream s, CUhostFn fn, void *data) {
-    { CALL_IN_CONTEXT; used(s); }
-    pthread_t thread;
-    struct host_call call = {fn, data};
-    return pthread_create(&thread, NULL, host_thread, &call) || pthread_join(thread, NULL) ? OUT_OF_MEMORY : 0;
 }

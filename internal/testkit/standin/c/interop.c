@@ -16,7 +16,7 @@ static int in_context(CUdeviceptr addr, size_t size, CUcontext c) {
 CUresult cuMemcpyPeerAsync(CUdeviceptr dst, CUcontext to, CUdeviceptr src, CUcontext from, size_t n, CUstream s) {
     CALL_IN_CONTEXT;
     if (!in_context(dst, n, to) || !in_context(src, n, from)) return INVALID_VALUE;
-    return enqueue(used(s), (command){.dst = dst, .src = src, .width = n});
+    return enqueue(used(s), copy_of(dst, src, n));
 }
 
 // The context forgets its memory, so a later use of any is refused.

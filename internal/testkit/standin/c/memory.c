@@ -58,6 +58,7 @@ static CUresult deallocate(CUdeviceptr addr, int type) {
         resize(b->pool, used, used >= b->pool->threshold ? used : b->pool->reserved);
     }
     in_use[type] -= b->size;
+    check_memory_unused(b->start, b->size);
     free(b->start);
     return destroy(b);
 }
@@ -83,6 +84,7 @@ CUresult cuMemHostUnregister(void *p) {
     CALL_IN_CONTEXT;
     struct block **link = find((CUdeviceptr)p), *b = *link;
     if (!b || b->start != p) return 713;
+    check_memory_unused(b->start, b->size);
     in_use[HOST_MEMORY] -= b->size;
     *link = b->next;
     return destroy(b);

@@ -2,7 +2,7 @@
 // clustered has a cluster size, and graphs refuse to be updated to one named tally2
 // if the module's text says "tally2 is picky".
 
-struct CUfunc_st { CUfunction next; CUmodule module; char name[64]; int max_dynamic_shared, non_portable; };
+struct CUfunc_st { CUfunction next; CUmodule module; const struct behaviour *does; char name[64]; int max_dynamic_shared, non_portable; };
 struct CUmod_st { CUfunction functions; int picky, graph_nodes; uint32_t counter[4]; };
 
 static int named(CUfunction f, const char *name) { return !strcmp(f->name, name); }
@@ -12,7 +12,7 @@ static CUfunction function(CUmodule m, const char *name) {
     while (f && !named(f, name)) f = f->next;
     if (f) return f;
     f = calloc(1, sizeof *f);
-    *f = (struct CUfunc_st){.next = m->functions, .module = m, .max_dynamic_shared = 47 << 10};
+    *f = (struct CUfunc_st){.next = m->functions, .module = m, .does = behaviour_of(name), .max_dynamic_shared = 47 << 10};
     strncpy(f->name, name, sizeof f->name - 1);
     return m->functions = f;
 }
@@ -34,6 +34,7 @@ CUresult cuModuleLoadDataEx(CUmodule *m, const void *image, unsigned n, CUjit_op
 CUresult cuModuleUnload(CUmodule m) {
     CALL_IN_CONTEXT;
     if (m->graph_nodes) return INVALID_HANDLE;
+    check_module_unused(m);
     for (CUfunction f = m->functions, next; f; f = next) next = f->next, free(f);
     return destroy(m);
 }

@@ -18,6 +18,6 @@ CUresult cuMemcpy2DAsync_v2(const CUDA_MEMCPY2D *p, CUstream s) {
     if (p->srcXInBytes || p->srcY || p->dstXInBytes || p->dstY) return INVALID_VALUE;
     if (!holds_rows(p->srcDevice, p->srcMemoryType, p->srcPitch, p) || !holds_rows(p->dstDevice, p->dstMemoryType, p->dstPitch, p)) return INVALID_VALUE;
     for (size_t row = 0; row < p->Height; row++)
-        enqueue(s, (command){.dst = p->dstDevice + row * p->dstPitch, .src = p->srcDevice + row * p->srcPitch, .width = p->WidthInBytes});
+        enqueue(s, copy_of(p->dstDevice + row * p->dstPitch, p->srcDevice + row * p->srcPitch, p->WidthInBytes));
     return 0;
 }

@@ -1,9 +1,13 @@
 // The driver's types: from cuda.h, which then checks every definition's
 // signature, or else the least that will do.
+#include <inttypes.h>
 #include <pthread.h>
-#include <stdint.h>
+#include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
+#include <time.h>
 
 #ifdef REAL_HEADER
 #define __CUDA_API_VERSION_INTERNAL // declares each version under its own name
@@ -35,7 +39,10 @@ typedef struct { struct { int operation; CUdeviceptr address; uint64_t value64; 
 typedef struct { CUcontext ctx; unsigned count; CUstreamBatchMemOpParams *paramArray; unsigned flags; } CUDA_BATCH_MEM_OP_NODE_PARAMS;
 #endif
 
-enum { INVALID_VALUE = 1, OUT_OF_MEMORY = 2, INVALID_CONTEXT = 201, INVALID_HANDLE = 400, NOT_FOUND = 500 };
+enum {
+    INVALID_VALUE = 1, OUT_OF_MEMORY = 2, INVALID_CONTEXT = 201, INVALID_HANDLE = 400, NOT_FOUND = 500,
+    NOT_READY = 600, ILLEGAL_ADDRESS = 700, CAPTURE_UNSUPPORTED = 900,
+};
 
 #ifndef VERSION
 #ifdef CUDA_12_0
@@ -49,6 +56,9 @@ enum { INVALID_VALUE = 1, OUT_OF_MEMORY = 2, INVALID_CONTEXT = 201, INVALID_HAND
 #endif
 #ifndef POOLS
 #define POOLS 1
+#endif
+#ifndef CONCURRENT
+#define CONCURRENT 0
 #endif
 #ifndef INIT_RESULT
 #define INIT_RESULT 0
