@@ -20,8 +20,9 @@ import (
 // atClose has fn run as a destructor, keyed by R, when the device closes.
 func atClose[R any](t *testing.T, dev *devctx.Device, fn func()) {
 	t.Helper()
-	testdev.Must(ops.Raw("cache", func(s *ops.Session) (R, error) {
-		return ops.Cached(s, func() (r R, _ error) { return r, nil }, func(R) { fn() })
+	type key struct{ _ R }
+	testdev.Must(ops.Raw("cache", func(s *ops.Session) (key, error) {
+		return ops.Cached(s, func() (key, error) { return key{}, nil }, func(key) { fn() })
 	}).Run(t.Context(), dev))(t)
 }
 

@@ -9,7 +9,8 @@ import (
 )
 
 // Import wraps n elements of device memory that other code allocated on dev's GPU
-// and has finished writing. Two imports of one address are not ordered.
+// and has finished writing. The pointer is aligned as for [Cast]. Ops on the buffer are ordered with
+// those on any of dev's imports that it overlaps, and on a buffer of dev's whose [Lease] it came from.
 //
 // release, if not nil, is called once with the device current, when every handle
 // is freed and the work has ended, or at Close. If Import fails it is not called.

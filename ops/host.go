@@ -52,6 +52,13 @@ func (h *HostBuffer[T]) Access(ctx context.Context, fn func(elements []T) error)
 	return wrap("access host buffer", resource.AccessHost(ctx, h.buffer().core(), fn))
 }
 
+// Peek copies the elements to dst, which has their length, without waiting for any op. It is for
+// results that a kernel which is still running has announced through a [Signal]. Peek at a
+// [HostBuffer.Range] of just those: an element that is being written may be copied half changed.
+func (h *HostBuffer[T]) Peek(dst []T) error {
+	return wrap("peek", resource.PeekHost(h.buffer().core(), dst))
+}
+
 // Len is the number of elements.
 func (h *HostBuffer[T]) Len() int { return h.buffer().Len() }
 

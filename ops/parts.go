@@ -40,7 +40,8 @@ func (h *HostBuffer[T]) Range(lo, hi int) *HostBuffer[T] {
 }
 
 // Cast returns a handle to b's bytes as elements of U, ordered as b is and with its own Free.
-// The bytes must be aligned for U, and make a whole number of them.
+// The bytes must make a whole number of U, and be aligned as a kernel expects: a U whose size is a
+// power of two, such as [4]float32 for float4, is aligned to its size, up to 16 bytes.
 func Cast[U, T any](b *Buffer[T]) (*Buffer[U], error) {
 	cast, err := b.core().Cast(resource.ElementOf[U]())
 	return (*Buffer[U])(cast), wrap("cast", err)

@@ -82,7 +82,8 @@ func Output[T any](s *Session, n int) (*Buffer[T], error) {
 }
 
 // Cached returns the R kept for the session's stream, such as a cuBLAS handle,
-// calling create if there is none yet. Define a type of your own as the key.
+// calling create if there is none yet. R is the key, so it must be a type of your own, or a
+// pointer to one. A type that any library might use, such as uintptr, fails with [devctx.ErrInvalid].
 //
 // destroy, if not nil, runs with the device current when the device closes, or an
 // adopted stream does. In a capture the graph has a cache of its own, which ends with the graph.

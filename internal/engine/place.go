@@ -33,7 +33,7 @@ func (l *lane) place() {
 			if u.Res.Unzeroed.Load() {
 				d.mayZero, u.Part, u.Write = true, nil, true
 			}
-			d.place.Use(&u.Res.History, u.Part, u.Write)
+			d.place.Use(u.Res.History, u.Part, u.Write)
 		}
 	}
 	ordering.Unlock()

@@ -200,33 +200,3 @@ func (s *Store) AllocHost(n int, elem *Element) (*Buffer, error) {
 	res.mem, res.host = mem, newHostLock()
 	return newBuffer(res, res.Whole(), elem), nil
 }
-
-// Import wraps n elements of device memory that someone else allocated.
-func (s *Store) Import(addr uintptr, n int, elem *Element, release func()) (*Buffer, error) {
-	var buf *Buffer
-	err := s.Domain.Do(func() error {
-		if err := s.Domain.Require(driver.ForeignMemory, "foreign memory"); err != nil {
-			return err
-		}
-		size, err := sizeOf(n, elem)
-		if err != nil {
-			return err
-		}
-		if addr == 0 || size == 0 || addr%uintptr(elem.typ.Align()) != 0 {
-			return fmt.Errorf("%w: %d elements of %s at %#x: need at least one, at an aligned address",
-				driver.ErrInvalid, n, elem.typ, addr)
-		}
-		mem, err := s.Domain.Driver.Import(addr, size)
-		if err != nil {
-			return err
-		}
-		res := s.track(ImportedBuffer, size, nil)
-		res.mem = mem
-		if release != nil {
-			res.destroy = func() error { return s.Domain.RunCleanup(release) }
-		}
-		buf = newBuffer(res, res.Whole(), elem)
-		return nil
-	})
-	return buf, err
-}

@@ -2,7 +2,6 @@ package resource
 
 import (
 	"fmt"
-	"sync/atomic"
 
 	"github.com/gpuasync/gpuasync/internal/driver"
 )
@@ -15,7 +14,7 @@ type Buffer struct {
 	self *Buffer
 	span driver.Span
 	elem *Element
-	view *view // nil unless the buffer came by way of Range or Split
+	view *view // nil unless the buffer came by way of Range, Split or Import
 }
 
 func newBuffer(res *Resource, span driver.Span, elem *Element) *Buffer {
@@ -103,7 +102,10 @@ func (b *Buffer) Span() driver.Span { return b.span }
 // Overlaps reports whether two buffers share a byte. One that was freed shares none with
 // the allocation that has its memory now.
 func (b *Buffer) Overlaps(other *Buffer) bool {
-	return b.span.Overlaps(other.span) && b.ID() == other.ID()
+	if !b.span.Overlaps(other.span) {
+		return false
+	}
+	return b.ID() == other.ID() || b.Resource().kind == ImportedBuffer || other.Resource().kind == ImportedBuffer
 }
 
 // Element is the type of the buffer's elements.
@@ -151,42 +153,3 @@ func (a Access) Buffer() *Buffer { return a.buffer }
 
 // ReadOnly reports whether the buffer is only read.
 func (a Access) ReadOnly() bool { return a.readOnly }
-
-// A Lease lends a buffer's address to other code.
-type Lease struct {
-	res      *Resource
-	span     driver.Span
-	released atomic.Bool
-}
-
-// Lease lends the buffer out, once wait has seen the work on it end.
-func (b *Buffer) Lease(wait func() error) (*Lease, error) {
-	res, err := b.Share()
-	if err != nil {
-		return nil, err
-	}
-	if err = wait(); err == nil {
-		err = res.lend()
-	}
-	if err != nil {
-		res.Release()
-		return nil, err
-	}
-	return &Lease{res: res, span: b.span}, nil
-}
-
-// Span is the leased range, or the zero Span after Release.
-func (l *Lease) Span() driver.Span {
-	if l == nil || l.released.Load() {
-		return driver.Span{}
-	}
-	return l.span
-}
-
-// Release ends the lease.
-func (l *Lease) Release() {
-	if l != nil && l.res != nil && !l.released.Swap(true) {
-		l.res.endLoan()
-		l.res.Release()
-	}
-}

@@ -2,11 +2,13 @@ package resource
 
 import (
 	"errors"
+	"fmt"
 	"reflect"
 	"slices"
 	"sync"
 
 	"github.com/gpuasync/gpuasync/internal/domain"
+	"github.com/gpuasync/gpuasync/internal/driver"
 )
 
 // A Cache holds what sessions keep for one stream, such as a library's handle.
@@ -31,6 +33,10 @@ func Cached[R any](d *domain.Domain, c *Cache, create func() (R, error), destroy
 		value, _ = known.(R)
 		return value, nil
 	}
+	if !isOwnType(key) {
+		return value, fmt.Errorf("%w: any library might cache a %s, and get this one; define a type of your own, such as: type handle %[2]s",
+			driver.ErrInvalid, key)
+	}
 	if value, err = create(); err != nil {
 		return value, err
 	}
@@ -43,6 +49,23 @@ func Cached[R any](d *domain.Domain, c *Cache, create func() (R, error), destroy
 		return d.RunCleanup(func() { destroy(value) })
 	}})
 	return value, nil
+}
+
+// opsPackage defines buffers, which two libraries are as likely to cache as a uintptr.
+const opsPackage = "github.com/gpuasync/gpuasync/ops"
+
+// isOwnType reports whether t is, or is made of, a concrete type that the caller can have defined.
+func isOwnType(t reflect.Type) bool {
+	if t.Name() != "" {
+		return t.Kind() != reflect.Interface && !slices.Contains([]string{"", "unsafe", opsPackage}, t.PkgPath())
+	}
+	switch t.Kind() {
+	case reflect.Pointer, reflect.Slice, reflect.Array, reflect.Chan:
+		return isOwnType(t.Elem())
+	case reflect.Map:
+		return isOwnType(t.Key()) || isOwnType(t.Elem())
+	}
+	return false
 }
 
 func (c *Cache) find(key reflect.Type) (any, bool) {

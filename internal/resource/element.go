@@ -2,6 +2,7 @@ package resource
 
 import (
 	"fmt"
+	"math/bits"
 	"reflect"
 	"sync"
 	"unsafe"
@@ -11,9 +12,10 @@ import (
 
 // An Element is a type that can cross to a device, or the reason it cannot.
 type Element struct {
-	typ  reflect.Type
-	size int
-	err  error
+	typ   reflect.Type
+	size  int
+	align int // on a device
+	err   error
 }
 
 var elements sync.Map // reflect.Type to *Element
@@ -28,7 +30,7 @@ func elementOf(t reflect.Type) *Element {
 	if known, ok := elements.Load(t); ok {
 		return known.(*Element)
 	}
-	e := &Element{typ: t, size: int(t.Size())}
+	e := &Element{typ: t, size: int(t.Size()), align: int(deviceAlign(t))}
 	if problem := problemWith(t); problem != "" {
 		e.err = fmt.Errorf("%w: type %s %s", driver.ErrInvalid, t, problem)
 	} else if e.size == 0 {
@@ -36,6 +38,38 @@ func elementOf(t reflect.Type) *Element {
 	}
 	elements.Store(t, e)
 	return e
+}
+
+// widestLoad is the most bytes that a kernel moves in one instruction, which faults unless they are aligned.
+const widestLoad = 16
+
+// deviceAlign is the alignment that a kernel may assume of t. Go aligns [4]float32 as one float32,
+// but in CUDA it stands for float4, and so may any type whose size is a power of two.
+func deviceAlign(t reflect.Type) uintptr {
+	size, align := t.Size(), uintptr(t.Align())
+	switch {
+	case bits.OnesCount(uint(size)) == 1:
+		return min(size, widestLoad)
+	case t.Kind() == reflect.Array:
+		return deviceAlign(t.Elem())
+	case t.Kind() == reflect.Struct:
+		for field := range t.Fields() {
+			// A field that would be misaligned in some element is a plain array, not a vector.
+			if wide := deviceAlign(field.Type); field.Offset%wide == 0 && size%wide == 0 {
+				align = max(align, wide)
+			}
+		}
+	}
+	return align
+}
+
+// checkAligned refuses an address at which a kernel could not load the type.
+func (e *Element) checkAligned(addr uintptr) error {
+	if past := int(addr % uintptr(e.align)); past != 0 {
+		return fmt.Errorf("%w: the memory is not aligned to the %d bytes that a kernel needs for %s; it starts %d past a multiple",
+			driver.ErrInvalid, e.align, e.typ, past)
+	}
+	return nil
 }
 
 func problemWith(t reflect.Type) string {

@@ -134,3 +134,25 @@ func AccessHost[T any](ctx context.Context, b *Buffer, fn func([]T) error) error
 	defer res.host.holder.Leave()
 	return promise.Guard(func() error { return fn(SliceOf[T](b.span.Bytes())) })
 }
+
+// PeekHost copies a host buffer's elements to dst, without waiting for the work on them.
+func PeekHost[T any](b *Buffer, dst []T) error {
+	res, err := b.Share()
+	if err != nil {
+		return err
+	}
+	defer res.Release()
+	if res.host == nil {
+		return fmt.Errorf("%w: %s is not host memory", driver.ErrInvalid, res)
+	}
+	if len(dst) != b.Len() {
+		return fmt.Errorf("%w: the slice has %d elements, and the buffer %d", driver.ErrInvalid, len(dst), b.Len())
+	}
+	// The loan keeps Close from unpinning the memory during the copy.
+	if err := res.lend(); err != nil {
+		return err
+	}
+	defer res.endLoan()
+	copy(BytesOf(dst), b.span.Bytes())
+	return nil
+}

@@ -12,6 +12,7 @@ import (
 type registry struct {
 	mu        sync.Mutex
 	resources map[*Resource]struct{} // mu; not yet destroyed or on their way
+	leases    map[*Lease]struct{}    // mu
 	dead      []*Resource            // mu; waiting for the reaper
 	reaping   bool                   // mu; the reaper is running
 	sealed    bool                   // mu; Close will free the rest
@@ -53,6 +54,7 @@ func (h *holdings) add(k Kind, size, sign int) {
 // register makes a resource with one reference. The caller is inside the gate, and counts it.
 func (s *Store) register(k Kind, size int) *Resource {
 	r := &Resource{store: s, kind: k}
+	r.History = &r.ownHistory
 	r.revive(size)
 	live := &s.live
 	live.mu.Lock()

@@ -59,8 +59,10 @@ type Resource struct {
 	// Unzeroed is cleared by the first op to use the buffer, which zeroes it on
 	// its own lane. So Alloc waits for no stream, and no op waits for Alloc.
 	Unzeroed atomic.Bool
-	History  order.History // Store.Ordering
-	loans    int           // registry.mu; uses by the host, which outlive even Close
+	// History is ownHistory, except for an import, which shares that of whatever it may overlap.
+	History    *order.History // Store.Ordering
+	ownHistory order.History
+	loans      int // registry.mu; uses by the host, which outlive even Close
 }
 
 // buried is refs after the last release: so far below zero that no number of

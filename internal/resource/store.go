@@ -7,6 +7,7 @@ import (
 
 	"github.com/gpuasync/gpuasync/internal/domain"
 	"github.com/gpuasync/gpuasync/internal/driver"
+	"github.com/gpuasync/gpuasync/internal/order"
 )
 
 // A Store is the resources of one domain.
@@ -38,6 +39,7 @@ type Store struct {
 	_    [64]byte
 	// Ordering guards the History of every resource.
 	Ordering sync.Mutex
+	imports  order.History // Ordering; of the address space
 	_        [64]byte
 }
 

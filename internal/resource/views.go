@@ -81,8 +81,8 @@ func (b *Buffer) Cast(elem *Element) (*Buffer, error) {
 	if b.span.Len%elem.size != 0 {
 		return nil, fmt.Errorf("%w: %d bytes are not a whole number of %s, which has %d", driver.ErrInvalid, b.span.Len, elem.typ, elem.size)
 	}
-	if align := elem.typ.Align(); b.span.Addr()%uintptr(align) != 0 {
-		return nil, fmt.Errorf("%w: the buffer is not aligned to the %d bytes that %s needs", driver.ErrInvalid, align, elem.typ)
+	if err := elem.checkAligned(b.span.Addr()); err != nil {
+		return nil, err
 	}
 	return b.derive(b.span, elem)
 }
@@ -102,8 +102,7 @@ func (b *Buffer) Split(lengths []int) ([]*Buffer, error) {
 		span := b.span.Sub(at, n*b.elem.size)
 		at += span.Len
 		res.Retain()
-		parts[i] = newBuffer(res, span, b.elem)
-		parts[i].view = &view{part: &order.Part{Lo: span.Off, Hi: span.Off + span.Len}}
+		parts[i] = newPart(res, span, b.elem)
 	}
 	return parts, nil
 }

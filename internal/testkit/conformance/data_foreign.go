@@ -16,6 +16,7 @@ import (
 func foreignChecks() []check {
 	return []check{
 		{name: "ImportedMemoryIsReleasedOnce", run: importedMemoryIsReleasedOnce, needs: devctx.ForeignMemory, once: true},
+		{name: "OverlappingImportsAreOrdered", run: overlappingImportsAreOrdered, needs: devctx.ForeignMemory},
 		{name: "BadImportsAreRefused", run: badImportsAreRefused, needs: devctx.ForeignMemory, once: true},
 		{name: "ExportWaitsAndOutlivesFree", run: exportWaitsAndOutlivesFree, needs: devctx.ForeignMemory},
 		{name: "LeaseOutlivesClose", run: leaseOutlivesClose, needs: devctx.ForeignMemory, once: true},
@@ -77,6 +78,30 @@ func importedMemoryIsReleasedOnce(e *env) {
 	if releases.Load() != 1 || releasesAtClose.Load() != 1 {
 		e.Errorf("after Close the imports were released %d and %d times", releases.Load(), releasesAtClose.Load())
 	}
+}
+
+func overlappingImportsAreOrdered(e *env) {
+	tools, writer := e.toolbox(), e.newStream()
+	imported := func(pointer uintptr, lo, hi int) *ops.Buffer[uint32] {
+		b := testdev.Must(ops.Import[uint32](e.dev, pointer+uintptr(4*lo), hi-lo, nil))(e)
+		e.Cleanup(b.Free)
+		return b
+	}
+	wantOrdered := func(written, read *ops.Buffer[uint32], value uint32) {
+		e.Helper()
+		ops.Seq(tools.lag(5*time.Millisecond), written.Fill(value)).Submit(e.Context(), writer)
+		wantContents(e, read, repeated(value, read.Len()))
+	}
+	pointer, release, _ := e.foreignBytes(make([]byte, 4*blockWords))
+	e.Cleanup(testdev.Must(ops.Import[byte](e.dev, pointer, 1, release))(e).Free)
+	wantOrdered(imported(pointer, 0, 64), imported(pointer, 0, 64), 1)
+	wantOrdered(imported(pointer, 0, 64), imported(pointer, 32, 128).Range(0, 32), 2)
+
+	x := zeros[uint32](e, blockWords)
+	lease := testdev.Must(x.Range(64, 128).Export(e.Context()))(e)
+	defer lease.Release()
+	wantOrdered(x, imported(lease.Pointer(), 0, 64), 3)
+	wantOrdered(imported(lease.Pointer(), 0, 64), x.Range(64, 128), 4)
 }
 
 func badImportsAreRefused(e *env) {

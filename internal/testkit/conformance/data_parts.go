@@ -197,6 +197,15 @@ func castsShareBytesAndOrder(e *env) {
 	bytes := testdev.Must(ops.Cast[byte](words))(e)
 	e.fails(testdev.ErrOf(ops.Cast[uint32](bytes.Range(0, 6))), devctx.ErrInvalid, "6 bytes", "uint32")
 	e.fails(testdev.ErrOf(ops.Cast[uint32](bytes.Range(2, 6))), devctx.ErrInvalid, "not aligned")
+	e.fails(testdev.ErrOf(ops.Cast[[4]float32](x.Range(1, 5))), devctx.ErrInvalid, "not aligned", "16 bytes", "[4]float32")
+	e.fails(testdev.ErrOf(ops.Cast[complex64](x.Range(1, 5))), devctx.ErrInvalid, "not aligned", "8 bytes")
+	parts := testdev.Must(x.Split(2, 4, blockWords-6))(e)
+	e.fails(testdev.ErrOf(ops.Cast[[4]float32](parts[1])), devctx.ErrInvalid, "not aligned")
+	for _, part := range parts {
+		part.Free()
+	}
+	testdev.Must(ops.Cast[[4]float32](x.Range(4, 8)))(e).Free()
+	testdev.Must(ops.Cast[[3]float32](x.Range(1, 4)))(e).Free()
 	e.fails(testdev.ErrOf(ops.Cast[*int](x)), devctx.ErrInvalid, "*int")
 	x.Free()
 	bytes.Free()

@@ -75,10 +75,20 @@ func cachedIsPerLaneUntilClose(e *env) {
 	e.fails(testdev.ErrOf(sessionOp(func(s *ops.Session) error {
 		return testdev.ErrOf(ops.Cached(s, func() (libraryHandle, error) { return -1, mine }, func(h libraryHandle) { destroy(int(h)) }))
 	}).Run(e.Context(), first)), mine)
+	for _, err := range []error{cachedAs[uintptr](e), cachedAs[*int32](e), cachedAs[any](e), cachedAs[*ops.Buffer[libraryHandle]](e)} {
+		e.fails(err, devctx.ErrInvalid, "a type of your own")
+	}
+	e.succeeds(cachedAs[*libraryHandle](e))
 	wantElements(e, "the cached values", slices.Concat(on(first), on(second), on(first), on(second)), []int{1, 2, 3, 4, 1, 2, 3, 4})
 	e.idleStats()
 	wantElements(e, "the list destroyed before Close", destroyed, nil)
 	e.succeeds(e.dev.Close())
 	// Within a lane the newest goes first, as it may depend on the older.
 	wantElements(e, "the list destroyed at Close", destroyed, []int{2, 1, 4, 3})
+}
+
+func cachedAs[R any](e *env) error {
+	return e.attempt(sessionOp(func(s *ops.Session) error {
+		return testdev.ErrOf(ops.Cached(s, func() (value R, _ error) { return value, nil }, nil))
+	}))
 }

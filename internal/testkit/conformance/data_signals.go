@@ -14,6 +14,7 @@ import (
 func signalChecks() []check {
 	return append(sessionLaunchChecks(), []check{
 		{name: "SignalsSteerAKernelAndFollowIt", run: signalsSteerAKernelAndFollowIt},
+		{name: "PeekReadsWhileAKernelRuns", run: peekReadsWhileAKernelRuns, needs: devctx.HostBuffers},
 		{name: "SignalsOrderNothing", run: signalsOrderNothing, once: true},
 		{name: "SignalLivesAsLongAsItsWork", run: signalLivesAsLongAsItsWork},
 		{name: "SignalFuturesEnd", run: signalFuturesEnd},
@@ -204,4 +205,24 @@ func signalsSharePinnedMemory(e *env) {
 	if e.succeeds(e.dev.Trim()); e.idleStats().PinnedBytes != before {
 		e.Errorf("%d bytes are pinned after Trim, want %d", e.idleStats().PinnedBytes, before)
 	}
+}
+
+func peekReadsWhileAKernelRuns(e *env) {
+	ctx, m, data := e.patiently(), e.newMarch(2), noise(blockWords, 1)
+	x, h := bufferWith(e, data), hostWith(e, make([]uint32, blockWords))
+	running := ops.Seq(ops.Copy(h, x), m).Submit(ctx, e.dev)
+	m.allowed.Store(1)
+	testdev.Must(m.done.Reached(ctx, 1).Await(ctx))(e)
+	got := make([]uint32, 10)
+	e.succeeds(h.Range(5, 15).Peek(got))
+	wantElements(e, "what was peeked at", got, data[5:15])
+	if !unresolved(running) {
+		e.Error("the op ended before it was allowed to")
+	}
+	m.allowed.Store(2)
+	e.allSucceed(running)
+
+	e.fails(h.Peek(got), devctx.ErrInvalid, "10 elements")
+	h.Free()
+	e.fails(h.Range(0, 10).Peek(got), ops.ErrFreed)
 }
