@@ -22,11 +22,20 @@ var (
 	requestActions  = menu[action]{{1, action{"request", (*worker).request}}}
 	unmarkedActions = menu[action]{{1, action{"unmarked", (*worker).runUnmarked}}}
 	scarceActions   = menu[action]{{1, action{"alloc-wait", (*worker).allocWait}}}
+	sharingActions  = menu[action]{{1, action{"fleeting", (*worker).visitFleeting}}}
+	servingActions  = menu[action]{
+		{16, action{"serve", (*worker).serve}},
+		{2, action{"serve-shared", (*worker).serveShared}},
+		{1, action{"shared-add", (*worker).addToShared}},
+		{2, action{"fleeting", (*worker).visitFleeting}},
+	}
 
 	// An action of weight 0 is so slow that it gets only its one turn in a round.
 	commonActions = menu[action]{
 		{600, action{"compute", (*worker).compute}},
 		{300, action{"request", (*worker).request}},
+		{100, action{"serve", (*worker).serve}},
+		{100, action{"fleeting", (*worker).visitFleeting}},
 		{100, action{"piecemeal", (*worker).piecemeal}},
 		{100, action{"after", (*worker).chain}},
 		{40, action{"signal", (*worker).signal}},

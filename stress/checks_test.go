@@ -31,6 +31,13 @@ func TestChecksCanFail(t *testing.T) {
 			w.counters[0].least.Add(1)
 			return nil
 		}, "a shared buffer shows 0 adds"},
+		"lost write to a new buffer": {func(w *worker) error {
+			f, _, err := w.board.nextVisit(w)
+			if err != nil {
+				return err
+			}
+			return issue(w, plainly, f.reading(ops.Seq(), f.bit(0)))
+		}, "lacks 1 writes"},
 		"late write to a slice": {func(w *worker) error {
 			slice := make([]uint32, 4)
 			defer clear(slice[3:])

@@ -17,9 +17,10 @@ const (
 // A counter is a buffer that all of a rig's workers add to, by a slow read and
 // write. Two adds that overlap lose one, and a read that overlaps one sees it in part.
 type counter struct {
-	buf   *ops.Buffer[uint32]
-	add   ops.Op[ops.Void]
-	graph *graph.Graph // of add
+	buf *ops.Buffer[uint32]
+	// add is marked short, and unmarkedAdd is not.
+	add, unmarkedAdd ops.Op[ops.Void]
+	graph            *graph.Graph // of add
 	// most is raised before an add is submitted, and least once it is sure to run.
 	least, most atomic.Int64
 }
@@ -30,9 +31,12 @@ func newCounter(g *rig) (*counter, error) {
 		return nil, err
 	}
 	c, grid, one := &counter{buf: buf}, gridFor(counterLen), uint32(1)
-	c.add = ops.Seq(
-		g.slowAffine.Short().Launch(grid, buf, one, one, int32(counterLen), uint64(5*time.Microsecond)),
-		g.affine.Short().Launch(grid, buf, one, one, int32(counterLen)))
+	add := func(slow, quick *ops.Kernel) ops.Op[ops.Void] {
+		return ops.Seq(
+			slow.Launch(grid, buf, one, one, int32(counterLen), uint64(5*time.Microsecond)),
+			quick.Launch(grid, buf, one, one, int32(counterLen)))
+	}
+	c.add, c.unmarkedAdd = add(g.slowAffine.Short(), g.affine.Short()), add(g.slowAffine, g.affine)
 	c.graph, err = graph.Capture(g.dev, c.add)
 	return c, err
 }
@@ -52,7 +56,7 @@ func (c *counter) check(got []uint32, least int64) error {
 func (w *worker) addToShared() error {
 	s := w.anyStyle()
 	c := w.counters.of(s)
-	op := c.add
+	op := oneOf(w.rng, c.add, c.unmarkedAdd)
 	if w.rng.IntN(4) == 0 {
 		op = c.graph.Replay()
 	}

@@ -39,7 +39,13 @@ func (s *submission[T]) mayAbandon() bool {
 func (s *submission[T]) finish(f *future.Future[T]) error {
 	s.cancelled = s.sequel >= cancels
 	began := s.w.round.run.ticks.Load()
-	seen := watch(s.w, s.sequel, f)
+	var seen error
+	if s.sequel == awaitsInScope {
+		// Like Run, this must not return before the op has resolved, even if the context ends.
+		_, seen = f.Await(s.ctx)
+	} else {
+		seen = watch(s.w, s.sequel, f)
+	}
 	if s.cancelled || s.cancel != nil {
 		if late := s.checkPrompt("resolving", began); late != nil {
 			return late

@@ -23,6 +23,10 @@ const (
 	flood kind = "flood"
 	// scarce has goroutines wait for memory, under a limit.
 	scarce kind = "scarce"
+	// serving has many goroutines send small ops whose kernels take up to 100 µs.
+	serving kind = "serving"
+	// sharing has goroutines meet on buffers that are new, and soon freed.
+	sharing kind = "sharing"
 )
 
 // A shape is what the cycle fixes of a round. The seed picks the rest.
@@ -44,6 +48,8 @@ type shape struct {
 
 var cycle = []shape{
 	{kind: mixed, completion: devctx.Flag, units: 3},
+	{kind: sharing, completion: devctx.Flag, units: 2},
+	{kind: serving, completion: devctx.Flag, units: 3},
 	{kind: lone, completion: devctx.Callback, units: 1},
 	{kind: mixed, completion: devctx.Callback, units: 2, wide: true},
 	{kind: mixed, completion: devctx.Flag, units: 1, wide: true, closes: true},
@@ -54,6 +60,9 @@ var cycle = []shape{
 	{kind: flood, completion: devctx.Flag, units: 1, closes: true},
 	{kind: flood, completion: devctx.Flag, units: 1, unmarked: true},
 	{kind: flood, completion: devctx.Flag, units: 2, requests: true},
+	{kind: sharing, completion: devctx.Callback, units: 1, closes: true},
+	{kind: serving, completion: devctx.Callback, units: 1},
+	{kind: serving, units: 2, resident: true},
 	{kind: scarce, completion: devctx.Flag, units: 1},
 	{kind: scarce, completion: devctx.Callback, units: 1, closes: true},
 	{kind: flood, units: 3, resident: true},
@@ -62,7 +71,7 @@ var cycle = []shape{
 const (
 	// A short run shrinks the unit so that it still goes through the cycle.
 	longestUnit = 100 * time.Millisecond
-	unitsPerRun = 22
+	unitsPerRun = 31
 	// chasingUnits is the resident flood's length while the run is short of ops.
 	chasingUnits = 30
 )
@@ -79,18 +88,21 @@ type plan struct {
 	habits  habits
 	// lulls makes all workers wait for one another now and then, so that a stuck
 	// one is not freed by the others' ops.
-	lulls bool
+	lulls  bool
+	pauses pauses
+	// longestKernel bounds the kernels that are made slow so that later ops find work in flight.
+	longestKernel time.Duration
 }
 
 func (p plan) String() string {
-	return fmt.Sprintf("round %d: %s, %d workers, lulls %t, closed under load %t, devices %v",
-		p.index, p.kind, p.workers, p.lulls, p.closes, p.devices)
+	return fmt.Sprintf("round %d: %s, %d workers, lulls %t, pauses %+v, closed under load %t, devices %v",
+		p.index, p.kind, p.workers, p.lulls, p.pauses, p.closes, p.devices)
 }
 
 func planRound(cfg Config, index int, needsOps bool) plan {
 	rng := rand.New(rand.NewPCG(cfg.Seed, uint64(index)))
-	p := plan{shape: cycle[index%len(cycle)], index: index, seed: rng.Uint64()}
-	if p.resident && needsOps {
+	p := plan{shape: cycle[index%len(cycle)], index: index, seed: rng.Uint64(), longestKernel: 300 * time.Microsecond}
+	if p.resident && p.kind == flood && needsOps {
 		p.units = chasingUnits
 	}
 	unit := min(cfg.Duration/unitsPerRun, longestUnit)
@@ -106,7 +118,15 @@ func planRound(cfg Config, index int, needsOps bool) plan {
 	if p.resident {
 		p.devices = []settings{{}}
 	}
+	if p.units != chasingUnits {
+		p.pauses = randomPauses(rng)
+	}
 	switch p.kind {
+	case sharing:
+		p.workers, p.actions, p.habits = oneOf(rng, 2, 3, 8, 16), sharingActions, oneOf(rng, everyHabit, patientHabits)
+	case serving:
+		p.workers, p.actions, p.habits = oneOf(rng, 8, 32, 128), servingActions, oneOf(rng, everyHabit, hastyHabits)
+		p.longestKernel = 100 * time.Microsecond
 	case mixed:
 		p.workers, p.lulls = oneOf(rng, 2, 4, 8, 16, 32), rng.IntN(3) == 0
 		// Large copies take the time of thousands of other ops, so most rounds have none.

@@ -25,12 +25,17 @@ func reading[T any](w *worker, v int, read ops.Op[T]) (job[T], []ramp, error) {
 	if w.rng.IntN(4) == 0 {
 		r.add(w.delay.Launch(oneThread, w.pause()), nil)
 	}
+	return job[T]{op: ops.Then(r.op(), read), placed: w.placing(r)}, w.after(r, v), nil
+}
+
+// after lists what vector v may hold once r has run.
+func (w *worker) after(r *recipe, v int) []ramp {
 	allowed := make([]ramp, len(w.worlds))
 	for i, m := range w.worlds {
 		r.apply(&m)
 		allowed[i] = m[v]
 	}
-	return job[T]{op: ops.Then(r.op(), read), placed: w.placing(r)}, allowed, nil
+	return allowed
 }
 
 func (w *worker) download() error {

@@ -24,6 +24,7 @@ type rig struct {
 
 	stream   *devctx.Stream
 	counters byCertainty[*counter]
+	board    board
 
 	ledger   ledger
 	events   *atomic.Uint64
@@ -83,6 +84,7 @@ func (g *rig) share() (err error) {
 
 func (g *rig) unshare() {
 	_ = g.stream.Close() // only a pinned context's Close can fail
+	g.board.clear()
 	for _, c := range g.counters {
 		if c != nil {
 			c.graph.Close()

@@ -30,6 +30,7 @@ type round struct {
 
 func (r *run) play(ctx context.Context, p plan) {
 	rd := &round{plan: p, run: r, bulky: make(chan struct{}, 2)}
+	defer p.pauses.start(p.seed)()
 	r.fail(rd.open())
 	r.current.Store(rd)
 	var workers []*worker

@@ -1,8 +1,6 @@
 package stress
 
 import (
-	"time"
-
 	"github.com/gpuasync/gpuasync/ops"
 )
 
@@ -13,11 +11,16 @@ type vectors struct {
 	arena  *ops.Buffer[uint32] // what bufs are the parts of, or nil
 	host   *ops.HostBuffer[uint32]
 	worlds worlds // nil without buffers
+
+	habitual habitual
 }
 
 func (w *worker) allocVectors() (err error) {
 	// The longest is more than a waiter copies out for itself.
 	w.n = oneOf(w.rng, 2, 7, 64, 64, 257, 257, 1000, 4099, 17_000)
+	if w.round.kind == serving {
+		w.n = oneOf(w.rng, 7, 64, 257)
+	}
 	if w.rng.IntN(2) == 0 {
 		err = w.splitArena()
 	} else {
@@ -40,6 +43,9 @@ func (v *vectors) freeVectors() {
 	}
 	v.arena.Free()
 	v.host.Free()
+	if v.habitual.graph != nil {
+		v.habitual.graph.Close()
+	}
 }
 
 func gridFor(n int) ops.Grid { return ops.Grid1D(min(n, 1<<16), 256) }
@@ -124,7 +130,7 @@ func (w *worker) anyAffine() (mul, add uint32) { return w.rng.Uint32() | 1, w.rn
 func (w *worker) maybeShort(k *ops.Kernel) *ops.Kernel { return oneOf(w.rng, k, k.Short()) }
 
 // pause keeps a lane busy, so that what is done next finds work in flight.
-func (w *worker) pause() uint64 { return uint64(moment(w.rng, 300*time.Microsecond)) }
+func (w *worker) pause() uint64 { return uint64(moment(w.rng, w.round.longestKernel)) }
 
 func (w *worker) affineOf(b *ops.Buffer[uint32], mul, add uint32) ops.Op[ops.Void] {
 	return w.maybeShort(w.affine).Launch(gridFor(b.Len()), b, mul, add, int32(b.Len()))

@@ -3,12 +3,14 @@
 //
 // A run is a series of rounds. Each opens devices with random settings, has
 // goroutines submit, await, cancel and abandon ops on them, and ends by draining
-// the devices or by closing them under load. The run checks that:
+// the devices or by closing them under load. Most rounds also pause goroutines
+// where the library hands work over, to widen its races. The run checks that:
 //
 //   - every future resolves exactly once, and only in a way that it was given cause to;
 //   - data matches a model in which a cancelled op ran whole or not at all, and not
 //     at all if its error wraps ErrNotStarted;
 //   - ops are ordered by their memory, its parts, Using and After, also between devices;
+//   - a new buffer that goroutines share is zeroed once, before any of them uses it;
 //   - signals, readers, writers and imported memory see what they should, and a memory limit holds;
 //   - a call returns once its context has ended, and TrySubmit at once, each within the stall limit;
 //   - no slice is read after Submit returns, or written after its future resolves;
@@ -16,7 +18,7 @@
 //     goroutines go back to where they started;
 //   - nothing stalls.
 //
-// The seed fixes each round's settings and each goroutine's random numbers. It
+// The seed fixes each round's settings, its pauses and each goroutine's random numbers. It
 // cannot fix how they interleave.
 package stress
 

@@ -31,7 +31,7 @@ func TestSeededRun(t *testing.T) {
 		totals.Ops != totals.Completed+totals.Cancelled+totals.Failed {
 		t.Errorf("totals: %+v", totals)
 	}
-	for _, actions := range []menu[action]{commonActions, bulkActions, wideActions, loneActions, floodActions, requestActions, unmarkedActions, scarceActions} {
+	for _, actions := range []menu[action]{commonActions, bulkActions, wideActions, loneActions, floodActions, requestActions, unmarkedActions, scarceActions, sharingActions, servingActions} {
 		for _, a := range actions {
 			if name := " " + a.item.name + "="; !strings.Contains(log.String(), name) || strings.Contains(log.String(), name+"0") {
 				t.Errorf("%s never had a turn", a.item.name)

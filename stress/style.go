@@ -43,6 +43,7 @@ const (
 	awaits sequel = iota
 	selects
 	awaitsImpatiently
+	awaitsInScope
 	awaitsInCompany
 	awaitsDerived
 	awaitsLater
@@ -85,7 +86,7 @@ var (
 		menu[entry]{{5, byRun}, {13, bySubmit}, {2, byTrySubmit}},
 		menu[scope]{{24, endless}, {6, lasting}, {3, revoked}, {1, stillborn}, {4, timed}, {4, raced}},
 		menu[sequel]{
-			{2, awaits}, {2, selects}, {1, awaitsImpatiently}, {1, awaitsInCompany}, {1, awaitsDerived},
+			{2, awaits}, {2, selects}, {1, awaitsImpatiently}, {3, awaitsInScope}, {1, awaitsInCompany}, {1, awaitsDerived},
 			{10, awaitsLater}, {3, abandons},
 			{5, cancels}, {2, cancelsSoon}, {1, cancelsLater}, {1, cancelsInCompany}, {1, cancelsDerived},
 		},

@@ -107,7 +107,7 @@ func (w *worker) setUp() (err error) {
 			return err
 		}
 	}
-	if w.round.kind == mixed {
+	if w.round.kind == mixed || w.round.kind == serving {
 		return w.allocVectors()
 	}
 	return nil
@@ -155,7 +155,7 @@ func (w *worker) catchUp(keep int) error {
 // target moves about, so that the ops on one buffer cross lanes.
 func (w *worker) target() devctx.Target {
 	switch n := w.rng.IntN(8); {
-	case w.round.kind == flood:
+	case w.round.kind == flood, w.round.kind == serving:
 	case n == 0:
 		return w.stream
 	case n < 4 && w.lane != nil:
