@@ -64,8 +64,7 @@ func Load(ctx context.Context, dev *devctx.Device, src Source) (*Module, error) 
 func (m *Module) Kernels() []string { return (*resource.Module)(m).Names() }
 
 // Kernel finds a kernel by a name that Kernels lists or, on CUDA, by its C++ name:
-// "lib::scaled<float, 2>", or "scale(float*, int)" for one of several overloads. In
-// PTX or a binary, a C++ function outside any namespace is "::scale".
+// "lib::scaled<float, 2>", or "scale(float*, int)" for one of several overloads.
 func (m *Module) Kernel(name string) (*Kernel, error) {
 	k, err := (*resource.Module)(m).Kernel(name)
 	return (*Kernel)(k), wrap("kernel "+strconv.Quote(name), err)
@@ -77,8 +76,7 @@ func (m *Module) Kernel(name string) (*Kernel, error) {
 func (m *Module) Close() { (*resource.Module)(m).Close() }
 
 // Global returns a handle to a __device__ or __constant__ variable of the module.
-// Ops on it are ordered with every launch from the module. Two launches are not
-// ordered by it, unless it is passed to one of them as an argument.
+// Ops on it are ordered with every launch from the module.
 func Global[T any](m *Module, name string) (*Buffer[T], error) {
 	b, err := (*resource.Module)(m).Global(name, resource.ElementOf[T]())
 	return (*Buffer[T])(b), wrap("variable "+strconv.Quote(name), err)

@@ -56,7 +56,8 @@ func (s *Session) Pointer(m Memory, size int) (uintptr, error) {
 // The session must have allocated or declared their memory and signals, those of [Op.Using]
 // too, and not with [In] if they write it. They cannot have [Op.After].
 // Their modules stay loaded until the op's work, or its graph, has ended.
-// Unlike other launches, they are ordered with a module's [Global] only if that is declared.
+// If a kernel uses a variable of its module that may change, the session must have declared
+// a [Global] of that module; any one orders the session with all.
 func (s *Session) Enqueue(launches Step) error {
 	return wrap("enqueue", s.core().Enqueue(nodeOf(launches)))
 }

@@ -10,12 +10,13 @@ import (
 )
 
 type function struct {
-	api    *cu.API
-	gpu    *gpu
-	handle cu.Function
-	name   string
-	params []image.Param
-	limits driver.Limits
+	api       *cu.API
+	gpu       *gpu
+	handle    cu.Function
+	name      string
+	params    []image.Param
+	limits    driver.Limits
+	variables []driver.Variable
 	// attributes is nil for a kernel that is launched plainly.
 	attributes *driver.Attributes
 	// unfusable says that the kernel cannot take the place of another in a graph.
@@ -71,6 +72,8 @@ func (f *function) Limits() driver.Limits {
 	limits.ExtraCommands = bytes / argBytesPerCommand
 	return limits
 }
+
+func (f *function) Variables() []driver.Variable { return f.variables }
 
 // fusable reports whether the kernel may go in a chain now.
 func (f *function) fusable() bool { return !f.unfusable.Load() && !f.cold.Load() }

@@ -38,7 +38,7 @@ func (d *device) loadWithRuntime(img *image.Module) (*module, error) {
 		return nil, d.explainLoad(img, fmt.Errorf("link with %s: %w", archive, err))
 	}
 	// The kernels are still the image's: the cubin also has the runtime's own.
-	m, err := d.loadAsIs(&image.Module{Code: cubin, Format: image.Cubin, Kernels: img.Kernels})
+	m, err := d.loadAsIs(&image.Module{Code: cubin, Format: image.Cubin, Kernels: img.Kernels, Variables: img.Variables})
 	if err != nil {
 		return nil, err
 	}

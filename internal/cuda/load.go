@@ -122,6 +122,9 @@ func (d *device) loadAsIs(img *image.Module) (*module, error) {
 		_ = d.api.UnloadModule(handle) // the first error is the cause
 		return nil, d.explainLoad(img, err)
 	}
+	for name, f := range m.functions {
+		f.variables = img.VariablesOf(name)
+	}
 	m.names.index = sync.OnceValue(func() *cxxname.Index { return cxxname.NewIndex(m.Names()) })
 	return m, nil
 }

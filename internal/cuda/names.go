@@ -13,8 +13,7 @@ type kernelNames struct {
 	index func() *cxxname.Index
 	// instances are the names that the compiler was given, as they were spelt.
 	instances map[string]string
-	// fromSource says that the module came as CUDA C++. In PTX or a binary, a bare
-	// identifier means a symbol and nothing else.
+	// fromSource says that the module came as CUDA C++.
 	fromSource bool
 }
 
@@ -26,7 +25,7 @@ func (n *kernelNames) resolve(name string) (symbol string, err error) {
 	switch found := index.Find(name); {
 	case len(found) > 1:
 		return "", fmt.Errorf("%w: it is overloaded: ask for one of %s", driver.ErrNotFound, n.describe(found))
-	case len(found) == 1 && (n.fromSource || !cxxname.IsIdentifier(name)):
+	case len(found) == 1:
 		return found[0], nil
 	}
 
@@ -38,11 +37,8 @@ func (n *kernelNames) resolve(name string) (symbol string, err error) {
 		if len(alike) > 0 {
 			err = fmt.Errorf("%w; there is %s", err, n.describe(alike))
 		}
-	case len(alike) == 1:
-		err = fmt.Errorf(`%w; %s is its mangled C++ name: ask for that or for %s, or declare the kernel extern "C"`,
-			err, alike[0], n.describe(alike))
-	case len(alike) > 1:
-		err = fmt.Errorf("%w: ask for one of %s", err, n.describe(alike))
+	case len(alike) > 0:
+		err = fmt.Errorf("%w: ask for %s", err, n.describe(alike))
 	case n.fromSource:
 		err = fmt.Errorf("%w (if it is a template, list it with its arguments in Source.Instances)", err)
 	}

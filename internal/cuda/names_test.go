@@ -52,6 +52,7 @@ func wantOrdinaryKernels(r *rig) {
 	wantScaled(r, "lib::scaled<float, 2>", [2]float32{1, -2}, [2]float32{2, 0})
 	wantResult(r, "set(int*)", int32(math.MaxInt32))
 	wantResult(r, "set(double*)", math.Pi)
+	wantResult(r, "alone", float32(math.Inf(-1)))
 	wantResult(r, "::alone", float32(math.Inf(-1)))
 	r.wantNotFound("set", "overloaded", `"set(double*)", "set(int*)"`)
 	r.wantNotFound("lib::scaled<float, 3>", `add "lib::scaled<float, 3>" to Source.Instances`, "template __global__", `"lib::scaled<float, 2>"`)
@@ -70,7 +71,6 @@ func TestCUDAWrittenForNVCC(t *testing.T) {
 	for _, name := range []string{"lib::scaled<half, 1 + 1>", "lib::scaled<__half, 2>"} {
 		wantScaled(r, name, [2]uint16{one, minusTwo}, [2]uint16{two, 0})
 	}
-	wantResult(r, "alone", float32(math.Inf(-1)))
 	r.wantNotFound("never", "Source.Instances")
 }
 
@@ -78,5 +78,4 @@ func TestCppNamesInABinary(t *testing.T) {
 	r := hopperRig(t)
 	r.module = r.load(driver.Source{Binary: r.file("ordinary.cubin")})
 	wantOrdinaryKernels(r)
-	r.wantNotFound("alone", "_Z5alonePf is its mangled", `"::alone"`, `extern "C"`)
 }

@@ -25,3 +25,10 @@ func (f *function) Fit(threads [3]int, sharedBytes int) (int, error) {
 }
 
 func (c *capture) Keep(release func()) { c.inner.(driver.Keeper).Keep(release) }
+
+func (f *function) Variables() []driver.Variable {
+	if user, ok := f.inner.(driver.VariableUser); ok {
+		return user.Variables()
+	}
+	return nil
+}

@@ -179,10 +179,11 @@ func TestCubinWithoutItsFinalZero(t *testing.T) {
 		t.Error("Code is not the whole cubin, aligned")
 	}
 	ofNVCC := fixture(t, "sm90.cubin")
-	for _, damaged := range [][]byte{short[:len(short)-1], ofNVCC[:len(ofNVCC)-1]} {
-		_, err := ParseBinary(damaged, 90)
-		wantError(t, err, "truncated")
+	if m := mustParseBinary(t, ofNVCC[:len(ofNVCC)-1], 90); string(m.Code) != string(ofNVCC) {
+		t.Error("Code is not the whole of nvcc's cubin")
 	}
+	_, err := ParseBinary(short[:len(short)-1], 90)
+	wantError(t, err, "truncated")
 }
 
 func mustParseBinary(t *testing.T, b []byte, arch int) *Module {

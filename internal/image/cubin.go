@@ -1,9 +1,11 @@
 package image
 
 import (
-	"bytes"
 	"debug/elf"
 	"slices"
+	"strings"
+
+	"github.com/gpuasync/gpuasync/internal/driver"
 )
 
 // symbolIsKernel is the bit of a symbol's Other field that marks an entry point.
@@ -33,6 +35,7 @@ func parseCubin(b []byte) (*Module, error) {
 	m := &Module{Code: b, Format: Cubin}
 	header, _ := readStruct[elf.Header64](b)
 	names := string(sections[sections[i].Link].data)
+	var variables []driver.Variable
 	for i, symbol := range symbols {
 		name, ok := stringAt(names, symbol.Name)
 		if !ok {
@@ -43,6 +46,9 @@ func parseCubin(b []byte) (*Module, error) {
 			return nil, badCubin("symbol %d is in a section that does not exist", i)
 		}
 		if elf.ST_TYPE(symbol.Info) != elf.STT_FUNC {
+			if home < elf.SHN_LORESERVE && symbol.Size > 0 {
+				variables = withVariable(variables, name, sections[home])
+			}
 			continue
 		}
 		if home == elf.SHN_UNDEF && elf.Type(header.Type) == elf.ET_REL {
@@ -62,20 +68,31 @@ func parseCubin(b []byte) (*Module, error) {
 		}
 		m.Kernels = append(m.Kernels, kernel)
 	}
+	m.Variables = map[string][]driver.Variable{}
+	for _, k := range m.Kernels {
+		m.Variables[k.Name] = variables
+	}
 	return m, nil
 }
 
-// lacksFinalZero recognises a cubin from NVRTC that was taken for a C string and
+// withVariable takes in a symbol of data. Machine code is not read, so every kernel counts as
+// using every variable, and as writing all that are not constant. One variable stands for them all.
+func withVariable(known []driver.Variable, name string, home section) []driver.Variable {
+	writable, constant := strings.HasPrefix(home.name, ".nv.global"), home.name == ".nv.constant3"
+	if len(known) > 0 && known[0].Written || !writable && !constant || compilerData.MatchString(name) {
+		return known
+	}
+	return []driver.Variable{{Name: name, Written: writable, Changes: writable}}
+}
+
+// lacksFinalZero recognises a cubin that was taken for a C string and
 // saved without its last byte, as CuPy does. That byte ends a table of headers, as
 // the top of a 64-bit alignment or size, so it can only have been zero.
-//
-// The toolkit's commands leave their build number in a cubin, and write it whole:
-// one of theirs that is short was damaged on its way.
 func lacksFinalZero(b []byte) bool {
 	h, ok := readStruct[elf.Header64](b)
 	segmentsEnd := h.Phoff + uint64(h.Phnum)*uint64(h.Phentsize)
 	sectionsEnd := h.Shoff + uint64(h.Shnum)*uint64(h.Shentsize)
-	return ok && max(segmentsEnd, sectionsEnd) == uint64(len(b))+1 && !bytes.Contains(b, []byte("\x00Build cuda_"))
+	return ok && max(segmentsEnd, sectionsEnd) == uint64(len(b))+1
 }
 
 // virtualArch is the architecture of the PTX that a cubin was assembled from, or 0.

@@ -82,9 +82,9 @@ func parseFatbin(b []byte, arch int) (*Module, error) {
 		return nil, fmt.Errorf("%w (in member %d of the fatbin)", err, chosen.index)
 	}
 	if chosen.Kind == memberCubin {
-		takeParamTypes(inner, chosen, usable)
+		learnFromPTX(inner, chosen, usable)
 	}
-	m.Kernels, m.Imports, m.Unread = inner.Kernels, inner.Imports, false
+	m.Kernels, m.Variables, m.Imports, m.Unread = inner.Kernels, inner.Variables, inner.Imports, false
 	return m, nil
 }
 
@@ -111,9 +111,9 @@ func comparePreference(a, b member) int {
 		cmp.Compare(a.Flags&flagThisFamilyOnly, b.Flags&flagThisFamilyOnly))
 }
 
-// takeParamTypes gives a cubin's parameters the types in the PTX that it was
-// assembled from, if that is there. Other PTX may come from other declarations.
-func takeParamTypes(cubin *Module, chosen member, members []member) {
+// learnFromPTX gives a cubin's kernels the types of their parameters, and their variables, from
+// the PTX that the cubin was assembled from, if that is there. Other PTX may come from other declarations.
+func learnFromPTX(cubin *Module, chosen member, members []member) {
 	const suffixes = flagThisArchOnly | flagThisFamilyOnly
 	arch := virtualArch(cubin.Code)
 	i := slices.IndexFunc(members, func(m member) bool {
@@ -131,8 +131,9 @@ func takeParamTypes(cubin *Module, chosen member, members []member) {
 		typed[k.Name] = k.Params
 	}
 	for i, k := range cubin.Kernels {
-		if slices.EqualFunc(k.Params, typed[k.Name], func(a, b Param) bool { return a.Size == b.Size }) {
-			cubin.Kernels[i].Params = typed[k.Name]
+		params, known := typed[k.Name]
+		if known && slices.EqualFunc(k.Params, params, func(a, b Param) bool { return a.Size == b.Size }) {
+			cubin.Kernels[i].Params, cubin.Variables[k.Name] = params, ptx.Variables[k.Name]
 		}
 	}
 }

@@ -22,6 +22,8 @@ type Module struct {
 	Format     Format
 	// Kernels of a fatbin are those of the member that the GPU takes.
 	Kernels []Kernel
+	// Variables has those that each kernel uses, by the kernel's symbol.
+	Variables map[string][]driver.Variable
 	// Unread says that a fatbin has no member for the GPU that can be read here.
 	Unread bool
 	// Imports are the functions that code which is not yet linked calls but lacks.
@@ -34,6 +36,14 @@ func (m *Module) CallsDeviceRuntime() bool {
 	return slices.ContainsFunc(m.Imports, func(name string) bool {
 		return strings.HasPrefix(strings.TrimLeft(name, "_"), "cuda")
 	})
+}
+
+// VariablesOf lists the variables that a kernel uses. A kernel that was not read may write any.
+func (m *Module) VariablesOf(kernel string) []driver.Variable {
+	if variables, read := m.Variables[kernel]; read {
+		return variables
+	}
+	return []driver.Variable{{Written: true, Changes: true}}
 }
 
 // A Format is a kind of image.

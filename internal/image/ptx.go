@@ -19,7 +19,7 @@ func ParsePTX(src string) (*Module, error) {
 	if err := checkIsText(text); err != nil {
 		return nil, err
 	}
-	p := ptxParser{newScanner(text)}
+	p := ptxParser{newScanner(text), definitions{}}
 	// A preprocessor leaves line markers ahead of .version.
 	for p.token == "#" {
 		p.skipLine()
@@ -32,12 +32,16 @@ func ParsePTX(src string) (*Module, error) {
 	if p.err != nil {
 		return nil, p.err
 	}
+	m.Variables = p.defs.variablesOf(text, m.Kernels)
 	return m, nil
 }
 
 // A ptxParser reads the declarations of a module. After an error its methods see
 // the end of the text, and their results mean nothing.
-type ptxParser struct{ *scanner }
+type ptxParser struct {
+	*scanner
+	defs definitions
+}
 
 func (p ptxParser) notPTX() error {
 	if looksLikeCUDA(p.text) {
@@ -68,13 +72,6 @@ func (p ptxParser) require(token string) {
 	}
 }
 
-func (p ptxParser) skipLine() {
-	line, _, _ := strings.Cut(p.text[p.start:], "\n")
-	for end := p.start + len(line); p.token != "" && p.start < end; {
-		p.advance()
-	}
-}
-
 func (p ptxParser) version() [2]int {
 	before, after, _ := strings.Cut(p.token, ".")
 	major, errMajor := strconv.Atoi(before)
@@ -89,25 +86,51 @@ func (p ptxParser) version() [2]int {
 // declarations adds the module's kernels and imports to m.
 func (p ptxParser) declarations(m *Module) {
 	for p.token != "" {
-		switch p.take() {
+		switch token := p.take(); token {
 		case "{":
 			p.skipBlock()
 		case ".entry":
 			kernel := Kernel{Name: p.name("a kernel name"), Params: p.params()}
-			if p.body(&kernel.Shape) {
+			if p.body(kernel.Name, &kernel.Shape) {
 				m.Kernels = append(m.Kernels, kernel)
 			}
+		case ".func":
+			p.body(p.declaredName("a function name"), new(Shape))
+		case ".global", ".const":
+			p.variables(token)
 		case ".extern":
 			if p.accept(".func") {
-				m.Imports = append(m.Imports, p.functionName())
+				m.Imports = append(m.Imports, p.declaredName("a function name"))
 			}
 		}
 	}
 }
 
-// functionName passes the attributes and results that come before the name.
-func (p ptxParser) functionName() string {
-	for depth := 0; p.token != "" && (depth > 0 || !isNameByte(p.token[0])); {
+// variables reads the rest of a declaration of variables in a state space.
+func (p ptxParser) variables(space string) {
+	for more := true; more && p.token != ""; more = p.take() == "," {
+		def := &definition{isVariable: true, isConstant: space == ".const"}
+		p.defs[p.declaredName("a variable name")] = def
+		for depth := 0; depth > 0 || p.token != "" && p.token != ";" && p.token != ","; {
+			switch p.take() {
+			case "=":
+				def.body = p.start
+			case "{":
+				depth++
+			case "}":
+				depth--
+			case "":
+				p.expected(`"}"`)
+				return
+			}
+		}
+		def.end = p.start
+	}
+}
+
+// declaredName passes the attributes, type or results that come before a name.
+func (p ptxParser) declaredName(what string) string {
+	for depth := 0; p.token != "" && (depth > 0 || !isNameByte(p.token[0]) || isDigit(p.token[0])); {
 		switch p.take() {
 		case "(":
 			depth++
@@ -115,7 +138,7 @@ func (p ptxParser) functionName() string {
 			depth--
 		}
 	}
-	return p.name("a function name")
+	return p.name(what)
 }
 
 func (p ptxParser) name(what string) string {
@@ -127,11 +150,13 @@ func (p ptxParser) name(what string) string {
 
 // body reads the directives that follow a parameter list into shape, passes the
 // code, and reports whether that was a definition rather than a declaration.
-func (p ptxParser) body(shape *Shape) bool {
+func (p ptxParser) body(name string, shape *Shape) bool {
 	for !p.accept(";") {
 		switch {
 		case p.accept("{"):
+			start := p.start
 			p.skipBlock()
+			p.defs[name] = &definition{body: start, end: p.start}
 			return true
 		case p.accept(".reqntid"):
 			shape.Threads = extent(p.sizes())
@@ -171,10 +196,17 @@ func (p ptxParser) sizes() (sizes [3]int) {
 	return sizes
 }
 
-// skipBlock passes the rest of a block whose opening brace has been taken.
+// skipBlock passes the rest of a block whose opening brace has been taken, and notes the
+// variables that the block declares.
 func (p ptxParser) skipBlock() {
-	for depth := 1; depth > 0; {
-		switch p.take() {
+	for depth, token := 1, "{"; depth > 0; {
+		opensStatement := token == "{" || token == "}" || token == ";"
+		switch token = p.take(); token {
+		case ".global", ".const":
+			if opensStatement {
+				p.variables(token)
+				token = ";"
+			}
 		case "{":
 			depth++
 		case "}":

@@ -9,7 +9,7 @@ import (
 // whose assembler refuses non-ASCII bytes even in comments and strings.
 type scanner struct {
 	text string
-	// code is text with those bytes replaced, and a NUL.
+	// code is text with those bytes replaced, and a NUL. It is nil in a second pass over the text.
 	code []byte
 	// token is the current token, found at start. It is empty at the end of the
 	// text and after an error.
@@ -50,8 +50,15 @@ func (s *scanner) accept(token string) bool {
 	return true
 }
 
+func (s *scanner) skipLine() {
+	line, _, _ := strings.Cut(s.text[s.start:], "\n")
+	for end := s.start + len(line); s.token != "" && s.start < end; {
+		s.advance()
+	}
+}
+
 func (s *scanner) advance() {
-	s.token = ""
+	s.token, s.start = "", s.end
 	for s.token == "" && s.end < len(s.text) {
 		s.start = s.end
 		switch rest := s.text[s.start:]; {
@@ -83,7 +90,7 @@ func (s *scanner) advance() {
 // passFreeText moves past a comment or string of n bytes, making it ASCII.
 func (s *scanner) passFreeText(n int) {
 	s.end += n
-	for i := s.start; i < s.end; i++ {
+	for i := s.start; i < min(s.end, len(s.code)); i++ {
 		if s.code[i] > '~' {
 			s.code[i] = '?'
 		}

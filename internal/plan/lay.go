@@ -96,6 +96,9 @@ func (p *Plan) add(n *Node, kept bool, s *resource.Store) error {
 
 func (p *Plan) addLaunch(step Step, l *launch) {
 	p.use(l.kernel.Use())
+	for _, u := range l.kernel.VariableUses() {
+		p.use(u)
+	}
 	for i, b := range l.buffers[:l.count] {
 		p.use(b.Use(l.written>>i&1 != 0))
 	}

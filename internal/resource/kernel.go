@@ -21,6 +21,8 @@ type function struct {
 	name   string
 	code   driver.Function
 	limits driver.Limits
+	// variables is set on the plain form, if the kernel uses any.
+	variables *variableUses
 
 	attributes driver.Attributes
 	// refusal is why the attributes that were asked for cannot be had. Then only module and name are set.

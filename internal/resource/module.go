@@ -16,10 +16,12 @@ import (
 
 // A Module is a handle to loaded code. Its methods accept a nil or zero Module.
 type Module struct {
-	handle  Handle
-	code    driver.Module
-	kernels sync.Map      // name to *Kernel
-	closed  atomic.Uint64 // the Moment of the first Close, or 0
+	handle    Handle
+	code      driver.Module
+	kernels   sync.Map      // name to *Kernel
+	closed    atomic.Uint64 // the Moment of the first Close, or 0
+	variables sync.Map      // name to the *Resource by which launches that use the variable are ordered
+	hasGlobal atomic.Bool   // Global has made a handle, by which the host may change a variable
 }
 
 // Load loads src. A compiler cannot be interrupted, so if ctx ends first the
@@ -125,6 +127,7 @@ func (m *Module) Global(name string, elem *Element) (b *Buffer, err error) {
 			return fmt.Errorf("%w: it has %d bytes, which is no whole number of %s", driver.ErrInvalid, mem.Size, elem.typ)
 		}
 		res.refs.Add(1)
+		m.hasGlobal.Store(true)
 		b = newBuffer(res, mem.Whole(), elem)
 		return nil
 	})
@@ -142,7 +145,9 @@ func (m *Module) Kernel(name string) (k *Kernel, err error) {
 			} else if err != nil {
 				return err
 			}
-			known, _ = m.kernels.LoadOrStore(name, &Kernel{function: newFunction(m, name, code)})
+			f := newFunction(m, name, code)
+			f.variables = m.usesOf(code)
+			known, _ = m.kernels.LoadOrStore(name, &Kernel{function: f})
 		}
 		k = known.(*Kernel)
 		return nil

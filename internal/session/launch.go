@@ -68,6 +68,9 @@ func (s *Session) admit(l *plan.BareLaunch) error {
 	if err := s.allows(l.Buffers); err != nil {
 		return err
 	}
+	if err := l.Kernel.CheckDeclared(s.declared); err != nil {
+		return err
+	}
 	res, err := l.Kernel.RetainModule(s.began)
 	if errors.Is(err, resource.ErrUnloaded) && s.onHost {
 		return nil // Go functions need no module

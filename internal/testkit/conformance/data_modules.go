@@ -23,8 +23,11 @@ func moduleChecks() []check {
 		{name: "TooNewPTXNamesBothVersions", run: tooNewPTXNamesBothVersions, needs: devctx.NativeModules, once: true},
 		{name: "JunkImagesAreErrors", run: junkImagesAreErrors, needs: devctx.NativeModules, once: true},
 		{name: "UnknownKernelListsTheOthers", run: unknownKernelListsTheOthers, once: true},
-		{name: "MangledNamesArePointedOut", run: mangledNamesArePointedOut, needs: devctx.NativeModules, once: true},
+		{name: "KernelsAreFoundBySymbolAndCppName", run: kernelsAreFoundBySymbolAndCppName, needs: devctx.NativeModules, once: true},
 		{name: "GlobalsAreOrderedBuffers", run: globalsAreOrderedBuffers, needs: devctx.NativeModules, once: true},
+		{name: "LaunchesAreOrderedByVariables", run: launchesAreOrderedByVariables, needs: devctx.NativeModules, once: true},
+		{name: "LaunchesThatShareNoWriteOverlap", run: launchesThatShareNoWriteOverlap, needs: devctx.NativeModules, once: true},
+		{name: "SessionsDeclareVariables", run: sessionsDeclareVariables, needs: devctx.NativeModules, once: true},
 		{name: "ClosedModuleFinishesItsWork", run: closedModuleFinishesItsWork, once: true},
 	}
 }
@@ -200,10 +203,9 @@ func unknownKernelListsTheOthers(e *env) {
 	e.fails(testdev.ErrOf(m.Kernel("saxpy\x00")), ops.ErrNotFound)
 }
 
-func mangledNamesArePointedOut(e *env) {
+func kernelsAreFoundBySymbolAndCppName(e *env) {
 	mangled, x := e.kernel(e.dev, "_Z7mangledPf"), zeros[float32](e, 1)
-	e.fails(testdev.ErrOf(e.modules[e.dev].Kernel("mangled")), ops.ErrNotFound, "_Z7mangledPf is its mangled", `extern "C"`)
-	e.perform(mangled.Launch(over(x), x))
+	e.perform(mangled.Launch(over(x), x), e.kernel(e.dev, "mangled").Launch(over(x), x))
 	wantContents(e, x, []float32{1})
 }
 
