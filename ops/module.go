@@ -35,7 +35,8 @@ type Source struct {
 	//	func(g ops.Grid, a float32, x, y []float32, n int32)
 	//
 	// One takes a [Signal] as an *atomic.Uint64. A panic in one is a fault, and loses
-	// the device.
+	// the device. CUDA checks buffers against these slices too, so a nil function of
+	// the right type declares the elements of a kernel that came without them.
 	Go map[string]any
 
 	// Headers holds the files that CUDA includes. Each is sought beside the file that
@@ -90,7 +91,8 @@ func (k *Kernel) Name() string { return (*resource.Kernel)(k).Name() }
 
 // Launch runs the kernel on a grid. Each argument is [Memory], a graph's Param, or
 // a value of a type that a [Buffer] can hold, and must match the kernel's parameter:
-// pass int32(n) for an int and float32(x) for a float. Values are copied now.
+// pass int32(n) for an int and float32(x) for a float. A buffer's element must match
+// too, wherever that is known, unless it is bytes. Values are copied now.
 // Errors number the arguments from 0.
 func (k *Kernel) Launch(grid Grid, args ...any) Op[Void] {
 	return Op[Void](plan.Launch((*resource.Kernel)(k), driver.Grid(grid), args, asMemory))

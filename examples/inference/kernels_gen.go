@@ -27,13 +27,11 @@ type KernelsGo struct {
 	Activate func(grid ops.Grid, x []float32, bias []float32, lowest float32, width int32, n int32)
 }
 
-// KernelsSource is the module as PTX, and as the Go forms that are given.
+// KernelsSource is the module as PTX, and as Go forms. One that is nil still gives CUDA its types.
 func KernelsSource(forms KernelsGo) ops.Source {
-	src := ops.Source{Name: "kernels.cu", PTX: kernelsPTX, Go: map[string]any{}}
-	if forms.Activate != nil {
-		src.Go["activate"] = forms.Activate
-	}
-	return src
+	return ops.Source{Name: "kernels.cu", PTX: kernelsPTX, Go: map[string]any{
+		"activate": forms.Activate,
+	}}
 }
 
 // LoadKernels loads the module on dev.

@@ -33,22 +33,14 @@ type KernelsGo struct {
 	Ink   func(grid ops.Grid, src [][4]uint8, edge []uint8, dst [][4]uint8, w int32, h int32)
 }
 
-// KernelsSource is the module as PTX, and as the Go forms that are given.
+// KernelsSource is the module as PTX, and as Go forms. One that is nil still gives CUDA its types.
 func KernelsSource(forms KernelsGo) ops.Source {
-	src := ops.Source{Name: "kernels.cu", PTX: kernelsPTX, Go: map[string]any{}}
-	if forms.Blur != nil {
-		src.Go["blur"] = forms.Blur
-	}
-	if forms.Gray != nil {
-		src.Go["gray"] = forms.Gray
-	}
-	if forms.Edges != nil {
-		src.Go["edges"] = forms.Edges
-	}
-	if forms.Ink != nil {
-		src.Go["ink"] = forms.Ink
-	}
-	return src
+	return ops.Source{Name: "kernels.cu", PTX: kernelsPTX, Go: map[string]any{
+		"blur":  forms.Blur,
+		"gray":  forms.Gray,
+		"edges": forms.Edges,
+		"ink":   forms.Ink,
+	}}
 }
 
 // LoadKernels loads the module on dev.

@@ -35,16 +35,12 @@ type KernelsGo struct {
 	Nearest   func(grid ops.Grid, distances []float32, out []KernelsNeighbour, rows int32, k int32)
 }
 
-// KernelsSource is the module as PTX, and as the Go forms that are given.
+// KernelsSource is the module as PTX, and as Go forms. One that is nil still gives CUDA its types.
 func KernelsSource(forms KernelsGo) ops.Source {
-	src := ops.Source{Name: "search.cu", PTX: kernelsPTX, Go: map[string]any{}}
-	if forms.Distances != nil {
-		src.Go["distances"] = forms.Distances
-	}
-	if forms.Nearest != nil {
-		src.Go["nearest"] = forms.Nearest
-	}
-	return src
+	return ops.Source{Name: "search.cu", PTX: kernelsPTX, Go: map[string]any{
+		"distances": forms.Distances,
+		"nearest":   forms.Nearest,
+	}}
 }
 
 // LoadKernels loads the module on dev.

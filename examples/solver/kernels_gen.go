@@ -30,16 +30,12 @@ type KernelsGo struct {
 	Residual func(grid ops.Grid, heat []float64, u []float64, sum []float64, w int32, h int32)
 }
 
-// KernelsSource is the module as PTX, and as the Go forms that are given.
+// KernelsSource is the module as PTX, and as Go forms. One that is nil still gives CUDA its types.
 func KernelsSource(forms KernelsGo) ops.Source {
-	src := ops.Source{Name: "kernels.cu", PTX: kernelsPTX, Go: map[string]any{}}
-	if forms.Sweep != nil {
-		src.Go["sweep"] = forms.Sweep
-	}
-	if forms.Residual != nil {
-		src.Go["residual"] = forms.Residual
-	}
-	return src
+	return ops.Source{Name: "kernels.cu", PTX: kernelsPTX, Go: map[string]any{
+		"sweep":    forms.Sweep,
+		"residual": forms.Residual,
+	}}
 }
 
 // LoadKernels loads the module on dev.

@@ -59,7 +59,6 @@ func TestLoadRefusesWhatIsNotAKernel(t *testing.T) {
 		says string
 	}{
 		{nil, "nil"},
-		{(func(grid))(nil), "nil"},
 		{42, "its type is int"},
 		{func() {}, "func(ops.Grid"},
 		{func(int32) {}, "func(ops.Grid"},

@@ -19,16 +19,18 @@ func (d *Device) Load(src driver.Source) (driver.Module, error) {
 	if err := d.usable(); err != nil {
 		return nil, err
 	}
-	if len(src.Go) == 0 {
-		return nil, fmt.Errorf("%w: the cpu device runs Go kernels, and the source has none", errors.ErrUnsupported)
-	}
 	m := &module{kernels: map[string]*kernel{}}
 	for _, name := range slices.Sorted(maps.Keys(src.Go)) {
 		fn := reflect.ValueOf(src.Go[name])
 		if err := checkSignature(fn); err != nil {
 			return nil, fmt.Errorf("%w: Go kernel %q: %w: %w", driver.ErrCompile, name, driver.ErrInvalid, err)
 		}
-		m.kernels[name] = &kernel{dev: d, name: name, fn: fn}
+		if !fn.IsNil() { // a nil function only declares the parameters, for other devices
+			m.kernels[name] = &kernel{dev: d, name: name, fn: fn}
+		}
+	}
+	if len(m.kernels) == 0 {
+		return nil, fmt.Errorf("%w: the cpu device runs Go kernels, and the source has none", errors.ErrUnsupported)
 	}
 	return m, nil
 }

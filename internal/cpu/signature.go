@@ -13,7 +13,7 @@ import (
 // count arguments: from 0, after the grid.
 func checkSignature(fn reflect.Value) error {
 	const shape = "a kernel is a func(ops.Grid, ...) with no results"
-	if !fn.IsValid() || fn.Kind() == reflect.Func && fn.IsNil() {
+	if !fn.IsValid() {
 		return errors.New("it is nil; " + shape)
 	}
 	t := fn.Type()

@@ -57,7 +57,7 @@ func (f *function) With(a driver.Attributes) (driver.Function, error) {
 		a.Cluster = f.limits.Cluster
 	}
 	form := &function{
-		api: f.api, gpu: f.gpu, handle: f.handle, name: f.name, params: f.params, limits: f.limits,
+		api: f.api, gpu: f.gpu, handle: f.handle, name: f.name, params: f.params, declared: f.declared, limits: f.limits,
 		registers: f.registers, staticShared: f.staticShared, attributes: &a,
 	}
 	form.limits.Cluster, form.limits.MustFit = a.Cluster, true

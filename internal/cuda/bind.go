@@ -77,6 +77,9 @@ func (f *function) Bind(grid driver.Grid, args []driver.Arg) (driver.Launch, err
 		if !fits(&args[i], p) {
 			return nil, fmt.Errorf("%w: argument %d of %s is %s; pass %s", driver.ErrInvalid, i, f.name, describeArg(&args[i]), describeParam(p))
 		}
+		if err := f.declared[i].check(&args[i]); err != nil {
+			return nil, fmt.Errorf("%w: argument %d of %s is %s, but %w", driver.ErrInvalid, i, f.name, describeArg(&args[i]), err)
+		}
 		size += wordsFor(p.Size)
 	}
 

@@ -10,11 +10,13 @@ import (
 )
 
 type function struct {
-	api       *cu.API
-	gpu       *gpu
-	handle    cu.Function
-	name      string
-	params    []image.Param
+	api    *cu.API
+	gpu    *gpu
+	handle cu.Function
+	name   string
+	params []image.Param
+	// declared has an entry for each of params.
+	declared  []declaration
 	limits    driver.Limits
 	variables []driver.Variable
 	// attributes is nil for a kernel that is launched plainly.

@@ -32,6 +32,7 @@ func (d *device) Load(src driver.Source) (driver.Module, error) {
 		}
 		m, err := form.load(src)
 		if err == nil {
+			m.declareFromGo(src.Go)
 			return m, nil
 		}
 		if !errors.Is(err, errors.ErrUnsupported) {
@@ -93,6 +94,7 @@ func (d *device) loadCUDA(src driver.Source) (*module, error) {
 	m.names.fromSource = true
 	m.names.instances = out.Symbols
 	maps.DeleteFunc(m.names.instances, func(_, symbol string) bool { return m.functions[symbol] == nil })
+	m.declareFromCompiler(compiler, out)
 	return m, nil
 }
 
@@ -125,6 +127,7 @@ func (d *device) loadAsIs(img *image.Module) (*module, error) {
 	for name, f := range m.functions {
 		f.variables = img.VariablesOf(name)
 	}
+	m.declareFromSymbols()
 	m.names.index = sync.OnceValue(func() *cxxname.Index { return cxxname.NewIndex(m.Names()) })
 	return m, nil
 }

@@ -114,14 +114,19 @@ func believeDriver(f *function, k *image.Kernel) error {
 
 func (m *module) Names() []string { return slices.Sorted(maps.Keys(m.functions)) }
 
+// find takes a symbol or a C++ name.
+func (m *module) find(name string) (*function, error) {
+	if f, ok := m.functions[name]; ok {
+		return f, nil
+	}
+	symbol, err := m.names.resolve(name)
+	return m.functions[symbol], err
+}
+
 func (m *module) Function(name string) (driver.Function, error) {
-	f, ok := m.functions[name]
-	if !ok {
-		symbol, err := m.names.resolve(name)
-		if err != nil {
-			return nil, err
-		}
-		f = m.functions[symbol]
+	f, err := m.find(name)
+	if err != nil {
+		return nil, err
 	}
 	if i := referenceAt(f.params); i >= 0 {
 		return nil, fmt.Errorf("%w: parameter %d is a texture, surface or sampler reference, which no argument can stand for; "+

@@ -190,7 +190,7 @@ func TestBindChecks(t *testing.T) {
 		{".f32 p", scalar(float32(1)), ""},
 		{".f32 p", scalar(1.0), "float64 (8 bytes); pass a float32"},
 		{".f32 p", scalar(int32(1)), "pass a float32"},
-		{".f64 p", buf, "a buffer of uint32; pass a float64"},
+		{".f64 p", buf, "a buffer of uint8; pass a float64"},
 		{".f64 p", scalar(complex64(1)), "pass a float64"},
 		{".f16 p", scalar(uint16(1)), ""},
 		{".u32 p", scalar(float32(1)), "pass an int32 or uint32"},

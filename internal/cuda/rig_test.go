@@ -184,7 +184,7 @@ func scalar[T any](v T) driver.Arg {
 	return driver.Arg{Type: reflect.TypeFor[T](), Scalar: unsafe.Slice((*byte)(unsafe.Pointer(&v)), unsafe.Sizeof(v))}
 }
 
-func buffer(s driver.Span) driver.Arg { return driver.Arg{Type: reflect.TypeFor[uint32](), Span: s} }
+func buffer(s driver.Span) driver.Arg { return driver.Arg{Type: reflect.TypeFor[byte](), Span: s} }
 
 // wantCalls runs fn and checks how often it made the stand-in's functions run.
 func (r *rig) wantCalls(want map[string]int32, fn func()) {

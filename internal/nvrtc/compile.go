@@ -33,6 +33,8 @@ type Output struct {
 	Cubin []byte
 	// Symbols gives the symbol of each of Program.Instances.
 	Symbols map[string]string
+	// job is the run of the compiler that succeeded.
+	job job
 }
 
 // Compile builds p. An error wraps driver.ErrCompile, and carries the log.

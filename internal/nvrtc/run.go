@@ -46,6 +46,7 @@ func (c *Compiler) run(j job) (out Output, log string, err error) {
 		return out, strings.TrimRight(string(text), "\x00\n"), err
 	}
 	out, err = c.collect(program, j.instances)
+	out.job = j
 	return out, "", err
 }
 

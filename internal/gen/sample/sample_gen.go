@@ -53,28 +53,16 @@ type KernelsGo struct {
 	LibScaledFloat2 func(grid ops.Grid, x []float32, y []float32, n uint32)
 }
 
-// KernelsSource is the module as PTX, and as the Go forms that are given.
+// KernelsSource is the module as PTX, and as Go forms. One that is nil still gives CUDA its types.
 func KernelsSource(forms KernelsGo) ops.Source {
-	src := ops.Source{Name: "sample.cu", PTX: kernelsPTX, Go: map[string]any{}}
-	if forms.Scalars != nil {
-		src.Go["::scalars"] = forms.Scalars
-	}
-	if forms.Advance != nil {
-		src.Go["advance"] = forms.Advance
-	}
-	if forms.Store != nil {
-		src.Go["::store"] = forms.Store
-	}
-	if forms.Announce != nil {
-		src.Go["::announce"] = forms.Announce
-	}
-	if forms.Halves != nil {
-		src.Go["lib::scaled<__half, 3>"] = forms.Halves
-	}
-	if forms.LibScaledFloat2 != nil {
-		src.Go["lib::scaled<float, 2>"] = forms.LibScaledFloat2
-	}
-	return src
+	return ops.Source{Name: "sample.cu", PTX: kernelsPTX, Go: map[string]any{
+		"::scalars":              forms.Scalars,
+		"advance":                forms.Advance,
+		"::store":                forms.Store,
+		"::announce":             forms.Announce,
+		"lib::scaled<__half, 3>": forms.Halves,
+		"lib::scaled<float, 2>":  forms.LibScaledFloat2,
+	}}
 }
 
 // LoadKernels loads the module on dev.

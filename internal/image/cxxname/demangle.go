@@ -23,6 +23,23 @@ const unreadArgs = "<...>"
 
 func (n Name) String() string { return n.Base + n.Args + n.Params }
 
+// Split gives the items of a list in brackets, such as Args or Params.
+func Split(list string) (items []string) {
+	depth, start := 0, 1
+	for i, c := range list {
+		switch c {
+		case '(', '<':
+			depth++
+		case ')', '>':
+			depth--
+		}
+		if (depth == 0 || depth == 1 && c == ',') && i > start {
+			items, start = append(items, strings.TrimSpace(list[start:i])), i+1
+		}
+	}
+	return items
+}
+
 // Demangle reads a function's symbol. Base is empty if that is not a C++ symbol.
 func Demangle(symbol string) (name Name) {
 	d := &demangler{rest: symbol, room: maxGrowth * len(symbol)}
