@@ -14,7 +14,7 @@
 //
 // An error wraps ops.ErrNotStarted only if the item never reached a batch. Items whose
 // deadline has passed are dropped before a batch is formed. While more are waiting than
-// the batch can hold, so are those with too little time left for a batch to end.
+// the batch can hold, and the oldest has too little time left, the newest go first.
 package batch
 
 import (
@@ -22,7 +22,6 @@ import (
 	"errors"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/gpuasync/gpuasync/future"
 	"github.com/gpuasync/gpuasync/internal/promise"
@@ -34,6 +33,7 @@ import (
 type Batcher[In, Out any] struct {
 	cfg     Config[In]
 	fn      func(context.Context, *Batch[In, Out]) error
+	detach  func(Out) Out // or nil
 	workers []*worker[In, Out]
 	exited  sync.WaitGroup
 	alarm   *reactor.Alarm // times the delay
@@ -42,20 +42,26 @@ type Batcher[In, Out any] struct {
 	_ [64]byte
 	// free has a bit for each worker that nobody has claimed.
 	free atomic.Uint64
+	// serving has a bit for each worker that has not retired.
+	serving atomic.Uint64
 	// delaying says that a worker is waiting out the delay, and will take what arrives.
 	delaying atomic.Bool
 	_        [64]byte
 
 	queue  queue[In, Out]
 	counts counts
+	pace   pace
 }
 
 // New starts a batcher that calls fn for each batch. Call [Batcher.Close] to stop it.
 //
 // fn reads the items with [Batch.Read] and gives their results with [Batch.Answer]. If it
 // returns an error or panics, that fails the items of its batch that have no result yet.
-// Its context ends once each item has lost its caller or failed in Read, and has the latest
-// of their deadlines.
+// An error that wraps devctx.ErrDeviceLost or devctx.ErrClosed also retires its worker,
+// unless that is the last.
+//
+// fn's context ends once each item has lost its caller or failed in Read, and has the latest
+// of their deadlines. It has no caller's values; [Batch.Context] gives those.
 func New[In, Out any](cfg Config[In], fn func(ctx context.Context, b *Batch[In, Out]) error) (*Batcher[In, Out], error) {
 	cfg, err := cfg.completed()
 	if err != nil {
@@ -64,15 +70,17 @@ func New[In, Out any](cfg Config[In], fn func(ctx context.Context, b *Batch[In, 
 	if fn == nil {
 		return nil, invalid("nil function")
 	}
-	b := &Batcher[In, Out]{cfg: cfg, fn: fn, alarm: reactor.NewAlarm()}
+	b := &Batcher[In, Out]{cfg: cfg, fn: fn, detach: detacher[Out](), alarm: reactor.NewAlarm()}
 	b.queue.limit, b.queue.weighs = int64(cfg.Queue), cfg.MaxDelay > 0
+	b.queue.turns = turns[In, Out]{cfg: &b.cfg, groups: map[any]*group[In, Out]{}}
 	b.spares.New = func() any { return &item[In, Out]{batcher: b, wake: make(chan struct{}, 1)} }
 	for id := range cfg.Workers {
 		w := &worker[In, Out]{batcher: b, id: id, wake: make(chan struct{}, 1)}
 		b.workers = append(b.workers, w)
 		b.exited.Go(w.serve)
 	}
-	b.free.Store(b.allWorkers())
+	b.serving.Store(^uint64(0) >> (maxWorkers - cfg.Workers))
+	b.free.Store(b.serving.Load())
 	return b, nil
 }
 
@@ -169,9 +177,10 @@ func (b *Batcher[In, Out]) check(ctx context.Context) error {
 // closed when it has stopped waiting.
 func (b *Batcher[In, Out]) enqueue(it *item[In, Out], mayWait bool) (admitted <-chan struct{}, err error) {
 	defer b.dispatch() // even a refusal may have held the queue's lock
-	delays, urgent := b.cfg.MaxDelay > 0, it.urgent
+	delays, cutsDelay := b.cfg.MaxDelay > 0, it.urgent
 	if delays {
-		it.arrived = time.Now()
+		shortened := it.setDue()
+		cutsDelay = cutsDelay || shortened
 	}
 	if admitted, err = b.queue.add(it, mayWait); err != nil {
 		if errors.Is(err, errBusy) {
@@ -179,7 +188,7 @@ func (b *Batcher[In, Out]) enqueue(it *item[In, Out], mayWait bool) (admitted <-
 		}
 		return nil, err
 	}
-	if delays && (urgent || b.queue.mayFill(b.cfg.MaxSize)) {
+	if delays && (cutsDelay || b.queue.mayFill(&b.cfg)) {
 		b.alarm.Ring()
 	}
 	return admitted, nil

@@ -31,6 +31,10 @@ func TestACrowdThatComesAndGoes(t *testing.T) {
 			MaxSize: 3 + random.IntN(12), Workers: 1 + random.IntN(4), Queue: 1 + random.IntN(24), Inline: seed%2 == 0,
 			Weight: func(p *parcel) int { return 1 + p.in%3 }, Urgent: func(p *parcel) bool { return p.in%7 == 0 },
 		}
+		if seed%4 >= 2 {
+			keys := 1 + random.IntN(16)
+			cfg.Key, cfg.MaxItems = func(p *parcel) any { return p.in % keys }, 1+random.IntN(8)
+		}
 		if seed%3 == 0 {
 			cfg.MaxDelay = 50 * time.Microsecond
 		}
@@ -42,12 +46,15 @@ func runCrowd(t *testing.T, seed uint64, cfg batch.Config[*parcel]) {
 	const callers, calls = 24, 3000
 	inputs := make([][]int, cfg.Workers) // unlocked, as no two running batches have one worker
 	b := testdev.Must(batch.New(cfg, func(_ context.Context, b *batch.Batch[*parcel, int]) error {
-		if b.Size() > cfg.MaxSize || b.Len() > cfg.Queue {
+		if b.Size() > cfg.MaxSize || b.Len() > cfg.Queue || cfg.MaxItems > 0 && b.Len() > cfg.MaxItems {
 			t.Errorf("a batch has %d items and weighs %d", b.Len(), b.Size())
 		}
-		inputs[b.Worker()] = make([]int, b.Len())
-		b.Read(func(i int, p *parcel) error {
-			inputs[b.Worker()][i], p.seen = p.in, true
+		inputs[b.Worker()] = nil
+		b.Read(func(_ int, p *parcel) error {
+			if cfg.Key != nil && cfg.Key(p) != b.Key() {
+				t.Errorf("an item of key %v is in a batch of key %v", cfg.Key(p), b.Key())
+			}
+			inputs[b.Worker()], p.seen = append(inputs[b.Worker()], p.in), true
 			return nil
 		})
 		runtime.Gosched()

@@ -1,10 +1,12 @@
 package batch_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"io/fs"
 	"runtime"
+	"runtime/debug"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -139,7 +141,7 @@ func TestErrorsOfItemsAndOfBatches(t *testing.T) {
 						return doubleAll(ctx, b)
 					}
 					kept = b
-					b.Read(func(i, _ int) error { return []error{errItem, nil}[i] })
+					b.Read(func(_, in int) error { return map[int]error{1: errItem}[in] })
 					return c.end(b)
 				})
 				bad, other, later := b.Submit(t.Context(), 1), b.Submit(t.Context(), 2), b.Submit(t.Context(), 3)
@@ -229,30 +231,30 @@ func TestCancelWaitsForTheCallbackThatHasTheItem(t *testing.T) {
 	}
 }
 
-type callerKey struct{}
+// onCallersGoroutine reports whether a batch function was called from within Run.
+func onCallersGoroutine() bool { return bytes.Contains(debug.Stack(), []byte("]).Run(")) }
 
 func TestInline(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		gate := make(chan struct{})
-		b := start(t, config{MaxSize: 8, Inline: true}, func(ctx context.Context, b *ints) error {
-			if ctx.Value(callerKey{}) != nil {
+		b := start(t, config{MaxSize: 8, Inline: true}, func(_ context.Context, b *ints) error {
+			if onCallersGoroutine() {
 				<-gate
 				panic("on the caller's goroutine")
 			}
 			b.Answer(func(int, int) (int, error) { return b.Len(), nil })
 			return nil
 		})
-		marked := context.WithValue(t.Context(), callerKey{}, true)
 		var callers []*future.Future[int]
 		for range 3 {
-			callers = append(callers, future.Go(marked, func(ctx context.Context) (int, error) { return b.Run(ctx, 0) }))
+			callers = append(callers, future.Go(t.Context(), func(ctx context.Context) (int, error) { return b.Run(ctx, 0) }))
 			synctest.Wait()
 		}
 		close(gate)
 		testdev.WantError(t, errOf(callers[0]), future.ErrPanic, "caller's goroutine")
 		wantResult(t, callers[1], 2)
 		wantResult(t, callers[2], 2)
-		wantResult(t, b.Submit(marked, 0), 1)
+		wantResult(t, b.Submit(t.Context(), 0), 1)
 	})
 }
 
@@ -277,13 +279,13 @@ func TestAnInlineGoexitFreesItsWorker(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		gate := make(chan struct{})
 		b := start(t, config{MaxSize: 1, Inline: true}, func(ctx context.Context, b *ints) error {
-			if ctx.Value(callerKey{}) != nil {
+			if onCallersGoroutine() {
 				<-gate
 				runtime.Goexit()
 			}
 			return doubleAll(ctx, b)
 		})
-		go func() { _, _ = b.Run(context.WithValue(t.Context(), callerKey{}, true), 1) }()
+		go func() { _, _ = b.Run(t.Context(), 1) }()
 		synctest.Wait()
 		queued := b.Submit(t.Context(), 2)
 		close(gate)

@@ -40,6 +40,13 @@ func started(cause error) error {
 	})
 }
 
+// deviceIsGone reports whether a function's error says that it cannot serve again. Like
+// started, it survives an error whose methods panic.
+func deviceIsGone(err error) (gone bool) {
+	defer func() { _ = recover() }()
+	return errors.Is(err, devctx.ErrDeviceLost) || errors.Is(err, devctx.ErrClosed)
+}
+
 func (e *itemError) Error() string {
 	if e.started {
 		return e.cause.Error()

@@ -54,6 +54,46 @@ func Example() {
 	// Output: 144 <nil>
 }
 
+// Words of one length share a batch, so none needs padding. A batch has at most two.
+func ExampleBatch_Key() {
+	ctx := context.Background()
+	upper := must(batch.New(batch.Config[string]{
+		MaxSize: 64, Weight: func(word string) int { return len(word) }, MaxItems: 2,
+		Key: func(word string) any { return len(word) }, MaxDelay: time.Minute,
+	}, func(_ context.Context, b *batch.Batch[string, string]) error {
+		width, rows := b.Key().(int), ""
+		b.Read(func(_ int, word string) error {
+			rows += word
+			return nil
+		})
+		rows = strings.ToUpper(rows)
+		fmt.Printf("%d rows of %d: %s\n", b.Len(), width, rows)
+		b.Answer(func(i int, _ string) (string, error) { return rows[i*width:][:width], nil })
+		return nil
+	}))
+	for _, word := range []string{"to", "batch", "go", "words"} {
+		upper.Submit(ctx, word)
+	}
+	upper.Close()
+	// Output:
+	// 2 rows of 2: TOGO
+	// 2 rows of 5: BATCHWORDS
+}
+
+// The function reaches the values of each caller's context.
+func ExampleBatch_Context() {
+	type user struct{}
+	greet := must(batch.New(batch.Config[string]{MaxSize: 8}, func(_ context.Context, b *batch.Batch[string, string]) error {
+		b.Answer(func(i int, greeting string) (string, error) {
+			return fmt.Sprint(greeting, ", ", b.Context(i).Value(user{})), nil
+		})
+		return nil
+	}))
+	defer greet.Close()
+	fmt.Println(greet.Run(context.WithValue(context.Background(), user{}, "world"), "hello"))
+	// Output: hello, world <nil>
+}
+
 // Items weigh as much as they have letters, and one of them fails alone.
 func ExampleConfig() {
 	ctx := context.Background()

@@ -54,6 +54,71 @@ func TestWeightsAndSizes(t *testing.T) {
 	})
 }
 
+func TestMaxItemsBesideAWeight(t *testing.T) {
+	withRig(t, config{MaxSize: 10, MaxItems: 3, Weight: itself}, func(t *testing.T, r *rig) {
+		r.submit(t.Context(), 1, 1, 1, 1, 1, 9, 2)
+		r.open()
+		r.wantBatches([]int{1}, []int{1, 1, 1}, []int{1, 9}, []int{2})
+	})
+}
+
+func TestTheDefaultQueueCountsItems(t *testing.T) {
+	for _, c := range []struct {
+		cfg  config
+		want int
+	}{
+		{config{MaxSize: 8192, Weight: itself}, 1024},
+		{config{MaxSize: 8192, Weight: itself, MaxItems: 600}, 1200},
+		{config{MaxSize: 700}, 1400},
+	} {
+		withRig(t, c.cfg, func(t *testing.T, r *rig) {
+			r.submit(t.Context(), 1)
+			for range 2000 {
+				r.TrySubmit(t.Context(), 1)
+			}
+			if got := r.Stats().Queued; got != c.want {
+				t.Errorf("%d items are queued, want %d", got, c.want)
+			}
+		})
+	}
+}
+
+func TestAtMostEightUrgentItemsInARowPassAnother(t *testing.T) {
+	for _, size := range []int{1, 5, 64} {
+		withRig(t, config{MaxSize: size, Urgent: negative}, func(t *testing.T, r *rig) {
+			eight := slices.Repeat([]int{-1}, 8)
+			r.submit(t.Context(), slices.Concat([]int{0, 1, 2}, eight, eight, eight)...)
+			r.open()
+			synctest.Wait()
+			got, want := slices.Concat(r.batches...), slices.Concat([]int{0}, eight, []int{1}, eight, []int{2}, eight)
+			if !slices.Equal(got, want) {
+				t.Errorf("the order is %v, want %v", got, want)
+			}
+		})
+	}
+}
+
+func TestADelayLeavesTimeForTheBatch(t *testing.T) {
+	for _, batchTime := range []time.Duration{0, 5 * time.Millisecond, 35 * time.Millisecond} {
+		synctest.Test(t, func(t *testing.T) {
+			b := start(t, config{MaxSize: 8, MaxDelay: 50 * time.Millisecond}, func(ctx context.Context, b *ints) error {
+				time.Sleep(batchTime)
+				return doubleAll(ctx, b)
+			})
+			wantResult(t, b.Submit(t.Context(), 1), 2) // shows how long a batch takes
+			for i := range 50 {
+				patient := b.Submit(t.Context(), 1)
+				synctest.Wait()
+				ctx, cancel := context.WithTimeout(t.Context(), 40*time.Millisecond)
+				wantResult(t, b.Submit(ctx, i), 2*i)
+				wantResult(t, patient, 2)
+				cancel()
+			}
+			wantStats(t, b, batch.Stats{Batches: 51, Items: 101})
+		})
+	}
+}
+
 func TestUrgentItemsGoFirst(t *testing.T) {
 	withRig(t, config{MaxSize: 3, Urgent: negative}, func(t *testing.T, r *rig) {
 		r.submit(t.Context(), 0, 1, 2, -3, 4, -5)
@@ -83,6 +148,7 @@ func TestWhatEndsADelayEarly(t *testing.T) {
 	}{
 		"a full batch":   {config{MaxSize: 3}, 3},
 		"a heavy item":   {config{MaxSize: 9, Weight: itself}, 6},
+		"enough items":   {config{MaxSize: 9, MaxItems: 3}, 3},
 		"a full queue":   {config{MaxSize: 9, Queue: 3}, 3},
 		"an urgent item": {config{MaxSize: 9, Urgent: func(in int) bool { return in == 3 }}, 3},
 	} {
@@ -194,15 +260,30 @@ func TestOverloadStillAnswersInTime(t *testing.T) {
 	})
 }
 
+func TestUnderOverloadTheNewestGoFirstButNoneStarves(t *testing.T) {
+	withRig(t, config{MaxSize: 2}, func(t *testing.T, r *rig) {
+		r.submit(t.Context(), 0)
+		ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
+		defer cancel()
+		r.submit(t.Context(), 1) // has no deadline
+		r.submit(ctx, 2, 3, 4, 5, 6)
+		time.Sleep(1500 * time.Millisecond)
+		r.open()
+		r.wantBatches([]int{0}, []int{1, 6}, []int{5, 4}, []int{2, 3})
+	})
+}
+
 func TestOneSlowBatchDropsNothing(t *testing.T) {
 	withRig(t, config{MaxSize: 1}, func(t *testing.T, r *rig) {
 		r.submit(t.Context(), 0)
 		time.Sleep(time.Minute)
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
-		r.submit(ctx, 1, 2, 3)
+		futures := r.submit(ctx, 1, 2, 3)
 		r.open()
-		r.wantBatches([]int{0}, []int{1}, []int{2}, []int{3})
+		for i, f := range futures {
+			wantResult(t, f, 2*(i+1))
+		}
 	})
 }
 
@@ -244,6 +325,7 @@ func TestBadArguments(t *testing.T) {
 		"MaxSize 9223":  {MaxSize: math.MaxInt},
 		"Workers -1":    {MaxSize: 1, Workers: -1},
 		"Workers 65":    {MaxSize: 1, Workers: 65},
+		"MaxItems -1":   {MaxSize: 1, MaxItems: -1},
 		"Queue -1":      {MaxSize: 1, Queue: -1},
 		"MaxDelay -1ns": {MaxSize: 1, MaxDelay: -1},
 		"size 0":        {MaxSize: 4, Sizes: []int{0}},

@@ -22,14 +22,16 @@ type item[In, Out any] struct {
 	batcher  *Batcher[In, Out]
 	ctx      context.Context
 	deadline time.Time // or zero
-	arrived  time.Time // only with a delay
+	due      time.Time // when its delay ends; zero without one
+	key      any
 	weight   int
 	urgent   bool
 
-	line       *line[In, Out]  // queue.mu; nil once it has left the queue
-	prev, next *item[In, Out]  // queue.mu, or the caller's until it is in the inbox
-	admitted   chan struct{}   // queue.mu; set while a Submit waits for room
-	batch      *Batch[In, Out] // queue.mu; the one that took it
+	older            *item[In, Out]      // its link in the inbox
+	group            *group[In, Out]     // queue.mu; nil once it has left the queue
+	inLine, forPlace node[item[In, Out]] // queue.mu; in its group, and among those without a place
+	admitted         chan struct{}       // queue.mu; set while a Submit waits for room
+	batch            *Batch[In, Out]     // queue.mu; the one that took it
 
 	mu    sync.Mutex
 	ended bool // mu
@@ -50,12 +52,57 @@ func (it *item[In, Out]) fill(ctx context.Context, in In) error {
 			return notStarted(invalid("the item's weight, %d, is not between 1 and MaxSize, %d", it.weight, cfg.MaxSize))
 		}
 	}
+	if cfg.Key != nil {
+		it.key = cfg.Key(in)
+		if !equalsItself(it.key) {
+			return notStarted(invalid("the item's key, of type %T, is not comparable or holds a NaN", it.key))
+		}
+	}
 	it.urgent = cfg.Urgent != nil && cfg.Urgent(in)
 	if deadline, ok := ctx.Deadline(); ok {
 		it.deadline = deadline
 	}
 	it.ctx, it.in = ctx, in
 	return nil
+}
+
+// equalsItself reports whether a map could find the key again.
+func equalsItself(key any) (equal bool) {
+	defer func() { _ = recover() }() // comparing a slice, map or function panics
+	same := key
+	return key == same
+}
+
+// setDue starts the item's delay, and reports whether its deadline cuts that short. The item
+// then waits for half of the time that it can spare, as a batch may be slow or its worker busy.
+func (it *item[In, Out]) setDue() (shortened bool) {
+	b, now := it.batcher, time.Now()
+	delay := b.cfg.MaxDelay
+	if !it.deadline.IsZero() {
+		delay = min(delay, it.deadline.Add(-b.pace.allowance()).Sub(now)/2)
+	}
+	it.due = now.Add(delay)
+	return delay < b.cfg.MaxDelay
+}
+
+func (it *item[In, Out]) expiresBy(t time.Time) bool {
+	return !it.deadline.IsZero() && !it.deadline.After(t)
+}
+
+// expired looks at the deadline too, because the context's timer may be late.
+func (it *item[In, Out]) expired(now time.Time) bool { return it.expiresBy(now) || it.ctx.Err() != nil }
+
+func (it *item[In, Out]) whyExpired() error {
+	if it.ctx.Err() == nil {
+		return errTooLate
+	}
+	return notStarted(promise.ContextError(it.ctx))
+}
+
+func (it *item[In, Out]) hasEnded() bool {
+	it.mu.Lock()
+	defer it.mu.Unlock()
+	return it.ended
 }
 
 // endLocked also lets go of the input, which a future would otherwise keep alive.

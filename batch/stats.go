@@ -1,6 +1,9 @@
 package batch
 
-import "sync/atomic"
+import (
+	"math/bits"
+	"sync/atomic"
+)
 
 // Stats are a batcher's counts. They are read one by one, so under load they may not add up.
 type Stats struct {
@@ -14,6 +17,8 @@ type Stats struct {
 	Dropped uint64
 	// Busy items were refused by TrySubmit.
 	Busy uint64
+	// Retired workers get no more batches, because their device was closed or lost.
+	Retired int
 }
 
 type counts struct {
@@ -31,5 +36,6 @@ func (b *Batcher[In, Out]) Stats() Stats {
 		Queued: b.queue.length(), Running: int(c.running.Load()),
 		Batches: c.batches.Load(), Items: c.items.Load(),
 		Failed: c.failed.Load(), Abandoned: c.abandoned.Load(), Dropped: c.dropped.Load(), Busy: c.busy.Load(),
+		Retired: len(b.workers) - bits.OnesCount64(b.serving.Load()),
 	}
 }

@@ -1,7 +1,8 @@
 package batch
 
 // A worker is free or claimed. Whoever clears its bit in Batcher.free owns it, and either
-// wakes its goroutine or, as an inline caller, does the work itself.
+// wakes its goroutine or, as an inline caller, does the work itself. A retired worker stays
+// claimed for good.
 //
 // No item is left waiting beside a free worker, because each side announces itself and
 // then looks for the other, in dispatch: a caller after it has pushed its item, a worker
@@ -10,6 +11,7 @@ package batch
 import (
 	"math/bits"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/gpuasync/gpuasync/internal/promise"
@@ -21,11 +23,10 @@ type worker[In, Out any] struct {
 	wake    chan struct{} // closed once the batcher has drained
 
 	// The rest belongs to whoever has claimed the worker.
-	items, expired []*item[In, Out] // reused from batch to batch
-	took           [2]time.Duration // by the last two batches
+	retired        bool
+	taken, expired []*item[In, Out]  // reused from batch to batch
+	members        []member[In, Out] // likewise
 }
-
-func (b *Batcher[In, Out]) allWorkers() uint64 { return ^uint64(0) >> (maxWorkers - b.cfg.Workers) }
 
 // claim prefers the first workers, whose memory is then warm under a light load.
 func (b *Batcher[In, Out]) claim() *worker[In, Out] {
@@ -56,7 +57,7 @@ func (b *Batcher[In, Out]) dispatch() {
 		if w := b.claim(); w != nil {
 			w.wake <- struct{}{}
 		}
-	case b.queue.drained() && b.free.CompareAndSwap(b.allWorkers(), 0):
+	case b.queue.drained() && b.free.CompareAndSwap(b.serving.Load(), 0):
 		for _, w := range b.workers {
 			close(w.wake)
 		}
@@ -64,7 +65,9 @@ func (b *Batcher[In, Out]) dispatch() {
 }
 
 func (w *worker[In, Out]) release() {
-	w.batcher.free.Or(1 << w.id)
+	if !w.retired {
+		w.batcher.free.Or(1 << w.id)
+	}
 	w.batcher.dispatch()
 }
 
@@ -88,20 +91,29 @@ func (w *worker[In, Out]) serve() {
 // runAlone runs a batch of one on its caller's goroutine.
 func (w *worker[In, Out]) runAlone(it *item[In, Out]) {
 	defer w.release()
-	batch := w.newBatch()
-	batch.add(it)
-	batch.ctx = it.ctx
+	batch := w.newBatch(it)
+	batch.ctx.Context = it.ctx
 	w.run(batch)
 }
 
-func (w *worker[In, Out]) newBatch() *Batch[In, Out] {
-	return &Batch[In, Out]{worker: w.id, items: w.items[:0], counts: &w.batcher.counts}
+func (w *worker[In, Out]) newBatch(items ...*item[In, Out]) *Batch[In, Out] {
+	batch := &Batch[In, Out]{batcher: w.batcher, worker: w.id, key: items[0].key, length: -1}
+	w.members = w.members[:0]
+	weight := 0
+	for _, it := range items {
+		it.batch = batch
+		w.members = append(w.members, member[In, Out]{it, it.ctx})
+		weight += it.weight
+	}
+	batch.members, batch.size = w.members, w.batcher.cfg.sizeFor(weight)
+	batch.waiting.Store(int64(len(items)))
+	return batch
 }
 
 // next forms a batch, or returns nil if there is nothing for this worker to do.
 func (w *worker[In, Out]) next() (batch *Batch[In, Out]) {
 	b := w.batcher
-	for batch == nil && b.queue.waiting() && !b.delaying.Load() {
+	for batch == nil && !w.retired && b.queue.waiting() && !b.delaying.Load() {
 		b.queue.lock()
 		if w.delay() {
 			batch = w.take()
@@ -121,80 +133,82 @@ func (w *worker[In, Out]) next() (batch *Batch[In, Out]) {
 // if the queue is empty or another worker is delaying.
 func (w *worker[In, Out]) delay() (due bool) {
 	b, q := w.batcher, &w.batcher.queue
-	for {
-		first := q.inner.first()
-		if first == nil || b.delaying.Load() {
-			return false
+	for !q.turns.empty() && !b.delaying.Load() {
+		if b.cfg.MaxDelay > 0 {
+			q.turns.ripen(time.Now(), q.full())
 		}
-		until := first.arrived.Add(b.cfg.MaxDelay)
-		if b.cfg.MaxDelay == 0 || first.urgent || q.fills(b.cfg.MaxSize) || time.Until(until) <= 0 {
+		if q.turns.ready.length > 0 {
 			return true
 		}
+		until := q.turns.delayed[0].due
 		b.delaying.Store(true)
 		q.unlock()
 		b.alarm.Wait(until)
 		q.lock()
 		b.delaying.Store(false)
 	}
+	return false
 }
 
-// take moves items from the queue to a batch, or to w.expired. It returns nil if all had expired.
+// take moves items from the queue to a batch, or to w.expired. It returns nil if all had
+// expired. The queue's lock is held, so no caller can find the batch before it is complete.
 func (w *worker[In, Out]) take() *Batch[In, Out] {
-	q, maxSize := &w.batcher.queue, w.batcher.cfg.MaxSize
-	// Under overload, each item would reach the head just before its deadline, and miss it.
-	// The shorter of two runs is used so that one slow batch, such as the first, drops nothing.
-	now := time.Now()
-	likelyEnd := now.Add(min(w.took[0], w.took[1]) * 3 / 2)
-
-	batch, places, weight := w.newBatch(), 0, 0
-	for it := q.next(); it != nil && int64(len(batch.items)) < q.limit; it = q.next() {
-		needed := now
-		if batch.weight+q.inner.weight()+q.outer.weight() > maxSize {
-			needed = likelyEnd
-		}
-		if it.ctx.Err() != nil || !it.deadline.IsZero() && !it.deadline.After(needed) {
-			w.expired = append(w.expired, it)
-		} else if batch.weight+it.weight <= maxSize {
-			batch.add(it)
-		} else {
-			break
-		}
-		places, weight = places+q.remove(it), weight+it.weight
-	}
-	q.vacate(places, weight)
-	if len(batch.items) == 0 {
+	q, now := &w.batcher.queue, time.Now()
+	w.taken, w.expired = q.turns.take(now, now.Add(w.batcher.pace.allowance()), w.taken[:0], w.expired)
+	defer clear(w.taken)
+	q.vacate(w.expired...)
+	q.vacate(w.taken...)
+	if len(w.taken) == 0 {
 		return nil
 	}
-	batch.makeContext()
+	batch := w.newBatch(w.taken...)
+	batch.ctx.Context, batch.cancel = untilLatestDeadline(w.taken)
 	return batch
-}
-
-func (it *item[In, Out]) whyExpired() error {
-	if it.ctx.Err() == nil {
-		return errTooLate
-	}
-	return notStarted(promise.ContextError(it.ctx))
 }
 
 // run calls the user's function, and then ends the items that it has not.
 func (w *worker[In, Out]) run(batch *Batch[In, Out]) {
 	b := w.batcher
-	batch.size = b.cfg.sizeFor(batch.weight)
 	b.counts.batches.Add(1)
-	b.counts.items.Add(uint64(len(batch.items)))
+	b.counts.items.Add(uint64(len(batch.members)))
 	b.counts.running.Add(1)
 	finish := func(err error) {
 		b.counts.running.Add(-1)
-		w.items = batch.items
+		if deviceIsGone(err) {
+			w.retire()
+		}
 		batch.finish(err)
 	}
 	start := time.Now()
 	promise.Catch(func() {
-		err := b.fn(batch.ctx, batch)
-		// A failed batch may have been cut short, so it can only show that batches take longer.
-		if took := time.Since(start); err == nil || took > w.took[1] {
-			w.took = [2]time.Duration{w.took[1], took}
-		}
+		err := b.fn(&batch.ctx, batch)
+		b.pace.note(time.Since(start), err == nil)
 		finish(err)
 	}, finish)
 }
+
+// retire takes the worker out of use, unless it is the last. A worker without its device fails
+// at once, so it would be free for nearly every batch. The last one stays to report the error.
+func (w *worker[In, Out]) retire() {
+	for !w.retired {
+		serving := w.batcher.serving.Load()
+		if serving == 1<<w.id {
+			return
+		}
+		w.retired = w.batcher.serving.CompareAndSwap(serving, serving&^(1<<w.id))
+	}
+}
+
+// A pace is how long batches have lately taken. It follows a slower batch at once, and a quicker
+// one by halves. Too long a pace costs little: it changes the order of items and shortens delays.
+type pace struct{ nanoseconds atomic.Int64 }
+
+// note is told of a batch. One that failed may have been cut short, so it can only slow the pace.
+func (p *pace) note(took time.Duration, succeeded bool) {
+	if old := p.nanoseconds.Load(); succeeded || int64(took) > old {
+		p.nanoseconds.Store(max(int64(took), (old+int64(took))/2))
+	}
+}
+
+// allowance is the time to leave for a batch.
+func (p *pace) allowance() time.Duration { return time.Duration(p.nanoseconds.Load()) * 3 / 2 }
