@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"sync/atomic"
 	"time"
 
 	"github.com/gpuasync/gpuasync/batch"
@@ -27,7 +28,9 @@ type batchRoom struct {
 	payload // with room for the largest batch
 	rig     *rig
 	kernel  *ops.Kernel
-	x, y    map[int]*ops.Buffer[uint32] // by size
+	// model, if not nil, is the further work for a batch of so many rows.
+	model func(rows int) voidOp
+	x, y  map[int]*ops.Buffer[uint32] // by size
 }
 
 func (r *rig) newBatchRoom(seed, most int) (*batchRoom, error) {
@@ -53,6 +56,9 @@ func (room *batchRoom) serve(ctx context.Context, b *batch.Batch[*payload, uint3
 	})
 	x, y, words, factor := room.x[b.Size()], room.y[b.Size()], b.Size()*requestWords, room.factor()
 	scale := room.kernel.Launch(ops.Grid1D(words, requestWords), ops.In(x), y, factor, int32(words))
+	if room.model != nil {
+		scale = ops.Seq(room.model(b.Size()), scale)
+	}
 	if _, err := ops.Seq(x.Upload(room.in[:words]), scale, y.DownloadTo(room.out[:words])).Run(ctx, room.rig.dev); err != nil {
 		return err
 	}
@@ -63,14 +69,19 @@ func (room *batchRoom) serve(ctx context.Context, b *batch.Batch[*payload, uint3
 	return nil
 }
 
-func (r *rig) newScaleBatcher(inline bool) (_ *scaleBatcher, err error) {
-	most, rooms := batchSizes[len(batchSizes)-1], make([]*batchRoom, batchWorkers)
+func (r *rig) newScaleBatcher(inline bool) (*scaleBatcher, error) {
+	return r.newBatcher(batch.Config[*payload]{Workers: batchWorkers, Queue: batchCallers, Inline: inline}, nil)
+}
+
+func (r *rig) newBatcher(cfg batch.Config[*payload], model func(rows int) voidOp) (_ *scaleBatcher, err error) {
+	cfg.MaxSize, cfg.Sizes = batchSizes[len(batchSizes)-1], batchSizes
+	rooms := make([]*batchRoom, cfg.Workers)
 	for i := range rooms {
-		if rooms[i], err = r.newBatchRoom(i, most); err != nil {
+		if rooms[i], err = r.newBatchRoom(i, cfg.MaxSize); err != nil {
 			return nil, err
 		}
+		rooms[i].model = model
 	}
-	cfg := batch.Config[*payload]{MaxSize: most, Sizes: batchSizes, Workers: batchWorkers, Queue: batchCallers, Inline: inline}
 	return batch.New(cfg, func(ctx context.Context, b *batch.Batch[*payload, uint32]) error {
 		return rooms[b.Worker()].serve(ctx, b)
 	})
@@ -83,9 +94,11 @@ type batchCaller struct {
 	_       [64]byte // keeps neighbours off this cache line
 }
 
-func (c *batchCaller) request() error {
+func (c *batchCaller) request() error { return c.requestWithin(requestTimeout) }
+
+func (c *batchCaller) requestWithin(timeout time.Duration) error {
 	c.renew()
-	ctx, cancel := newDeadline()
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	factor, err := c.batcher.Run(ctx, &c.payload)
 	cancel()
 	if err != nil {
@@ -118,6 +131,55 @@ func (r *rig) batch4096() error {
 		r.report.addValue("batch_4096_mean_size", float64(stats.Items)/float64(max(stats.Batches, 1)))
 		return nil
 	})
+}
+
+// A model of about the cost of a small text encoder, and the crowds that call it.
+const (
+	modelBatchTime, modelRowTime = 100 * time.Microsecond, 8 * time.Microsecond
+	modelWorkers                 = 3
+	peakCallers, surgeCallers    = 1024, 8192
+	surgeTimeout                 = 20 * time.Millisecond
+	surgeWindow                  = 750 * time.Millisecond
+)
+
+// batchOverload compares the answers that come in time when most callers cannot have one with
+// those when all can. A caller whose request fails makes another at once.
+func (r *rig) batchOverload() error {
+	grid, err := r.fillingGrid(1)
+	if err != nil {
+		return err
+	}
+	batcher, err := r.newBatcher(batch.Config[*payload]{Workers: modelWorkers}, func(rows int) voidOp {
+		return r.delay.Launch(grid, uint64(modelBatchTime+time.Duration(rows)*modelRowTime))
+	})
+	if err != nil {
+		return err
+	}
+	defer batcher.Close()
+	return r.compare("batch_overload", perSecond, min(r.rounds, 3),
+		r.answersInTime(batcher, surgeCallers, surgeTimeout), r.answersInTime(batcher, peakCallers, requestTimeout))
+}
+
+func (r *rig) answersInTime(batcher *scaleBatcher, callers int, timeout time.Duration) side {
+	return func() (round, error) {
+		var made, answered atomic.Int64
+		all, err := crowd(callers, r.window(surgeWindow), func(i int, run race) error {
+			caller := batchCaller{payload: newPayload(i), batcher: batcher}
+			return run(func() error {
+				made.Add(1)
+				err := caller.requestWithin(timeout)
+				if errors.Is(err, context.DeadlineExceeded) {
+					return nil
+				}
+				answered.Add(1)
+				return err
+			}, nil)
+		})
+		if err != nil {
+			return round{}, err
+		}
+		return round{samples: []float64{all.samples[0] * float64(answered.Load()) / float64(made.Load())}}, nil
+	}
 }
 
 // batchLatency's baseline is the library too: a client of request_latency, whose op is

@@ -72,7 +72,7 @@ func TestEveryCase(t *testing.T) {
 	needsNoBaseline := regexp.MustCompile("_(cores|allocs|us)$|^(over|under)load_|^pending_bytes$|^extra_threads$")
 	for key := range targets {
 		isRatio := !needsNoBaseline.MatchString(key)
-		want := !isRatio || s.raw != nil || key == "batch_latency"
+		want := !isRatio || s.raw != nil || key == "batch_latency" || key == "batch_overload"
 		if key == "gemm_latency" && want {
 			want = testdev.ErrOf(s.raw.Driver.OpenLibrary("cublas")) == nil
 		}
