@@ -15,6 +15,12 @@
 // random, whatever became of earlier ones, each with a deadline counted from its
 // arrival. Such a case runs once, and has no baseline.
 //
+// The "work" cases are requests whose kernels take time and are not marked short. The
+// "room" cases give the share answered in time, of requests that the device has room for.
+// The "gate" cases show who goes first, and how long a call may be kept. A load with
+// deadlines is judged from 100 ms after its start, on a device that has run nothing before.
+//
+// The baselines of "work_graph_256" and "gate_sizes" are other requests to the library.
 // The baseline of "batch_latency" is the same op run through the library, and its batcher
 // sets Inline.
 //
@@ -32,6 +38,7 @@ import (
 	"runtime"
 	"runtime/pprof"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/gpuasync/gpuasync/devctx"
@@ -46,17 +53,20 @@ type Config struct {
 	// Brief leaves out the "sweep" case, which has no target, unless Only selects it.
 	Brief bool
 	// Scale multiplies the length of each round, up to 100 times; 0 means 1.
-	// At 1, a whole run takes over a minute on a GPU.
+	// At 1, a whole run takes over two minutes on a GPU.
 	Scale float64
-	// Progress, if not nil, gets a line as each case starts.
+	// Limit is how long a case may take before it is given up; 0 means two minutes,
+	// times Scale if that is above 1.
+	Limit time.Duration
+	// Progress, if not nil, gets a line as each case ends, with its figures or its error.
 	Progress io.Writer
 }
 
 const maxScale = 100
 
 // Run measures the selected cases. A missed target is not an error, but a wrong
-// result from the device is. With an error, the report holds what was measured
-// before it. If ctx ends, Run stops after the round under way.
+// result from the device is. Run goes on after a case that fails, and returns all
+// the errors with a report of the other cases. If ctx ends, Run stops.
 //
 // Run needs the process and the device to itself: it reads the process's CPU
 // time, heap and threads, and sets GOMAXPROCS for some cases.
@@ -79,6 +89,7 @@ type session struct {
 	raw       *rawGPU    // nil where there is no baseline
 	bestPlain plainStyle // zero until a case has needed it
 	report    Report
+	abandoned bool // a case that was given up may still be running
 }
 
 func newSession(ctx context.Context, cfg Config) (*session, error) {
@@ -88,6 +99,10 @@ func newSession(ctx context.Context, cfg Config) (*session, error) {
 	if !(cfg.Scale >= 0 && cfg.Scale <= maxScale) {
 		return nil, fmt.Errorf("%w: scale %v is not between 0 and %d", devctx.ErrInvalid, cfg.Scale, maxScale)
 	}
+	if cfg.Limit < 0 {
+		return nil, fmt.Errorf("%w: limit %v is negative", devctx.ErrInvalid, cfg.Limit)
+	}
+	cfg.Limit = cmp.Or(cfg.Limit, time.Duration(max(1, cfg.Scale)*float64(2*time.Minute)))
 	cfg.Device, cfg.Scale = cmp.Or(cfg.Device, "auto"), cmp.Or(cfg.Scale, 1)
 	if cfg.Progress == nil {
 		cfg.Progress = io.Discard
@@ -107,24 +122,29 @@ func newSession(ctx context.Context, cfg Config) (*session, error) {
 
 func (s *session) selects(key string) bool { return s.cfg.Only == nil || s.cfg.Only.MatchString(key) }
 
-func (s *session) run() (err error) {
-	start := time.Now()
+func (s *session) run() error {
 	if err := s.open(); err != nil {
 		return err
 	}
-	if s.raw != nil {
-		defer func() { err = errors.Join(err, s.raw.close()) }()
-	}
+	var errs []error
 	for i, c := range s.cases {
 		if err := s.ctx.Err(); err != nil {
-			return err
+			errs = append(errs, err)
+			break
 		}
-		fmt.Fprintf(s.cfg.Progress, "[%2d/%d] %5.1f s  %s\n", i+1, len(s.cases), time.Since(start).Seconds(), c.name())
-		if err := s.runCase(c); err != nil {
-			return fmt.Errorf("%s: %w", c.name(), err)
+		start, rowsBefore := time.Now(), len(s.report.rows)
+		err := s.runCase(c)
+		outcome := s.report.summary(rowsBefore)
+		if err != nil {
+			errs = append(errs, fmt.Errorf("%s: %w", c.name(), err))
+			outcome = fmt.Sprintf("%s FAILED: %s", c.name(), strings.ReplaceAll(err.Error(), "\n", "; "))
 		}
+		fmt.Fprintf(s.cfg.Progress, "[%2d/%d] %4.1f s  %s\n", i+1, len(s.cases), time.Since(start).Seconds(), cmp.Or(outcome, c.name()))
 	}
-	return nil
+	if s.raw != nil && !s.abandoned {
+		errs = append(errs, s.raw.close())
+	}
+	return errors.Join(errs...)
 }
 
 // open learns which device the name means, and sets up its baseline.
@@ -147,7 +167,15 @@ func (s *session) open() error {
 	return errors.Join(err, dev.Close())
 }
 
-// runCase gives the case a fresh device, so that it inherits no pool or estimate.
+// errOverLimit means that a case took longer than Config.Limit.
+var errOverLimit = errors.New("given up at the time limit")
+
+// windDown is how long a case that is given up has to return, before and after its device is shut down.
+const windDown = time.Second
+
+// runCase gives the case a fresh device, so that it inherits no pool or estimate. The
+// case works on a copy of the session, which is kept only if the case succeeds. So a
+// case that never returns can be left behind.
 func (s *session) runCase(c benchCase) error {
 	if c.procs > 0 {
 		defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(c.procs))
@@ -156,20 +184,69 @@ func (s *session) runCase(c benchCase) error {
 	labelled := pprof.WithLabels(s.ctx, pprof.Labels("case", c.keys[slices.IndexFunc(c.keys, s.selects)], "side", librarySide))
 	pprof.SetGoroutineLabels(labelled)
 	defer pprof.SetGoroutineLabels(s.ctx)
+
+	// The limit is no deadline, which the library would see in ops that are to have none.
+	ctx, cancel := context.WithCancelCause(s.ctx)
+	defer cancel(nil)
+	defer time.AfterFunc(s.cfg.Limit, func() { cancel(errOverLimit) }).Stop()
+	own := *s
+	own.ctx, own.report = ctx, s.report.clone()
 	if s.raw != nil {
-		s.raw.labels = pprof.WithLabels(labelled, pprof.Labels("side", baselineSide))
+		own.raw = s.raw.labelled(pprof.WithLabels(labelled, pprof.Labels("side", baselineSide)))
 	}
+
+	opened, ended := make(chan *devctx.Device, 1), make(chan error, 1)
+	go func() { ended <- own.measure(c, opened) }()
+	select {
+	case err := <-ended:
+		if err != nil {
+			return cmp.Or(s.ctx.Err(), context.Cause(ctx), err)
+		}
+		s.report, s.bestPlain = own.report, own.bestPlain
+		return nil
+	case <-ctx.Done():
+		s.abandoned = !stopCase(opened, ended) || s.abandoned
+		return cmp.Or(s.ctx.Err(), context.Cause(ctx))
+	}
+}
+
+func (s *session) measure(c benchCase, opened chan<- *devctx.Device) error {
 	// An earlier case's garbage would put off this one's collections.
 	runtime.GC()
 	dev, err := devctx.Open(s.cfg.Device, c.options...)
 	if err != nil {
 		return err
 	}
+	opened <- dev
 	r, err := newRig(s, dev)
 	if err == nil {
 		err = c.measure(r)
 	}
 	return errors.Join(err, dev.Close())
+}
+
+// stopCase reports whether a case whose context has ended returns. If the case is slow
+// to, its device is shut down, which fails the ops that it waits for.
+func stopCase(opened <-chan *devctx.Device, ended <-chan error) bool {
+	returns := func() bool {
+		select {
+		case <-ended:
+			return true
+		case <-time.After(windDown):
+			return false
+		}
+	}
+	if returns() {
+		return true
+	}
+	select {
+	case dev := <-opened:
+		ctx, cancel := context.WithTimeout(context.Background(), windDown/2)
+		defer cancel()
+		go func() { _ = dev.Shutdown(ctx) }() // the case has its error already
+	default:
+	}
+	return returns()
 }
 
 func (s *session) count(n int) int { return max(1, int(float64(n)*s.cfg.Scale)) }

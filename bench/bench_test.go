@@ -4,12 +4,16 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"io"
+	"maps"
 	"math"
 	"regexp"
 	"runtime"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"go.uber.org/goleak"
 
@@ -69,7 +73,7 @@ func TestEveryCase(t *testing.T) {
 	if err := s.run(); err != nil {
 		t.Fatal(err)
 	}
-	needsNoBaseline := regexp.MustCompile("_(cores|allocs|us)$|^(over|under)load_|^pending_bytes$|^extra_threads$")
+	needsNoBaseline := regexp.MustCompile("^(wait|idle).*_cores$|_(allocs|us)$|^(overload|underload|room|gate)_|^work_graph_256$|^pending_bytes$|^extra_threads$")
 	for key := range targets {
 		isRatio := !needsNoBaseline.MatchString(key)
 		want := !isRatio || s.raw != nil || key == "batch_latency" || key == "batch_overload"
@@ -88,6 +92,9 @@ func TestEveryCase(t *testing.T) {
 		"request_unmarked_256_library_per_s", "model_256_library_per_s", "copy_sizes_4k_up_library_gb_per_s",
 		"copy_sizes_1m_down_library_p99_us", "launch_allocs_context", "request_allocs_context", "idle_cores_process",
 		"overload_1ms_capacity", "overload_10ms_capacity", "overload_mixed_capacity", "underload_p99_us",
+		"work_20us_4096_library_p99_us", "work_mixed_256_library_per_s", "work_filling_256_library_per_s",
+		"request_16_cpu_rate_library_per_s", "request_4_cores_library_per_s", "overload_copies_32m_capacity",
+		"room_after_warm_up_p99_us", "room_signal_stream_calls", "gate_urgent_us", "gate_sizes", "gate_try_stalled_us",
 		"beside_short_us", "beside_stream_p99_us", "beside_urgent_long_per_s", "wait_10ms_thrifty_latency_library_us")
 	seen := map[string]bool{}
 	for _, row := range s.report.rows {
@@ -117,7 +124,7 @@ func TestBaselinesLeaveNothingInTheDriver(t *testing.T) {
 	live, refs := driver.Live(), driver.ContextRefs(0)
 
 	// The stand-in cannot hold a kernel, which the first two cases need.
-	s := tiny(t, "cuda", "latency|ceiling|plain|fused_seq|slice|pinned|beside|request|model|copy_sizes|_allocs|idle|overload|underload|batch")
+	s := tiny(t, "cuda", "latency|ceiling|plain|fused_seq|slice|pinned|beside|request|model|copy_sizes|_allocs|idle|overload|underload|batch|^work_|^room_|^gate_")
 	if err := s.run(); err != nil {
 		t.Fatal(err)
 	}
@@ -127,7 +134,8 @@ func TestBaselinesLeaveNothingInTheDriver(t *testing.T) {
 		"request_256_baseline_p99_us", "request_plain_1x1_baseline_per_s", "request_plain_8x64_baseline_per_s", "request_4096_library_cpu_us",
 		"batch_4096", "model_256", "sweep_plain_16", "fused_seq_fresh_ops", "copy_sizes", "idle_cores_driver_alone",
 		"overload_1ms_capacity", "overload_mixed_capacity", "underload_p99_us", "beside_short_us", "beside_stream_us",
-		"beside_urgent_p99_us", "wait_10ms_thrifty_latency")
+		"beside_urgent_p99_us", "wait_10ms_thrifty_latency", "work_20us_256", "work_100us_4096", "work_8x5us_256", "work_graph_256",
+		"work_mixed_256", "work_mixed_256_plain_16x64_baseline_per_s", "work_filling_256", "request_16_cpu", "request_4_cores")
 	results := s.report.Results
 	if want := max(0, results["idle_cores_process"]-results["idle_cores_driver_alone"]); results["idle_cores"] != want {
 		t.Errorf("idle_cores is %v, not %v", results["idle_cores"], want)
@@ -154,6 +162,7 @@ func TestFailuresReachTheCaller(t *testing.T) {
 		{"a lost baseline copy", "upload_slice", "cuMemcpyDtoH_v2", 0, errWrongResult},
 		{"a lost copy of one size", "copy_sizes", "cuMemcpyHtoD_v2", 0, errWrongResult},
 		{"a lost plain launch", "request_256", "cuLaunchKernel", 0, errWrongResult},
+		{"a lost plain launch of work", "work_mixed_256", "cuLaunchKernel", 0, errWrongResult},
 		{"a lost graph of a model", "model_256", "cuGraphLaunch", 0, errWrongResult},
 		{"a baseline error", "ceiling", "cuLaunchKernel", cudaffi.ErrNotSupported, cudaffi.ErrNotSupported},
 	} {
@@ -168,6 +177,36 @@ func TestFailuresReachTheCaller(t *testing.T) {
 				t.Errorf("a failed case reported %v", s.report.Results)
 			}
 		})
+	}
+}
+
+func TestARunOutlivesCasesThatFailOrHang(t *testing.T) {
+	var progress strings.Builder
+	s, release := tiny(t, "cpu", ""), make(chan struct{})
+	defer close(release)
+	s.cfg.Progress = &progress
+	reporting := func(key string, then func(*rig) error) benchCase {
+		return benchCase{keys: []string{key}, measure: func(r *rig) error {
+			r.report.addValue(key, 1)
+			return then(r)
+		}}
+	}
+	s.cases = []benchCase{
+		reporting("fails", func(*rig) error { return io.EOF }),
+		reporting("hangs", func(*rig) error { <-release; return nil }),
+		reporting("run_allocs", func(*rig) error { return nil }),
+	}
+	s.cfg.Limit = time.Second
+	if err := s.run(); !errors.Is(err, io.EOF) || !errors.Is(err, errOverLimit) {
+		t.Errorf("the error is %v", err)
+	}
+	if want := map[string]float64{"run_allocs": 1}; !maps.Equal(s.report.Results, want) {
+		t.Errorf("reported %v", s.report.Results)
+	}
+	for _, want := range []string{"fails FAILED: EOF\n", "hangs FAILED: given up", "run_allocs 1 (≤ 2 met)\n"} {
+		if !strings.Contains(progress.String(), want) {
+			t.Errorf("no %q in:\n%s", want, &progress)
+		}
 	}
 }
 
@@ -189,7 +228,7 @@ func TestTotalsCatchOneLaunch(t *testing.T) {
 }
 
 func TestOneWrongWordFailsARequestCase(t *testing.T) {
-	isRequest := regexp.MustCompile("^(request|model|launch)_|^batch_(4096|latency)")
+	isRequest := regexp.MustCompile("^(request|model|launch)_|^batch_(4096|latency)|^work_[^m]|^room_after_warm_up$")
 	for _, c := range allCases() {
 		if !isRequest.MatchString(c.name()) {
 			continue
@@ -261,6 +300,7 @@ func TestRunRefuses(t *testing.T) {
 		"ended context":  {ended, Config{Device: "cpu"}, context.Canceled},
 		"negative scale": {t.Context(), Config{Scale: -1}, devctx.ErrInvalid},
 		"NaN scale":      {t.Context(), Config{Scale: math.NaN()}, devctx.ErrInvalid},
+		"negative limit": {t.Context(), Config{Limit: -1}, devctx.ErrInvalid},
 		"no case":        {t.Context(), Config{Only: regexp.MustCompile("frob")}, devctx.ErrInvalid},
 		"no device":      {t.Context(), Config{Device: "cpu:9"}, devctx.ErrUnavailable},
 	} {

@@ -39,7 +39,7 @@ func (r *rig) besideStream() error {
 }
 
 func (r *rig) besideUrgent() error {
-	grid, err := r.fillingGrid(int(neighbourKernel / fillingBlock))
+	grid, err := fillingGrid(r.delay, int(neighbourKernel/fillingBlock))
 	if err != nil {
 		return err
 	}

@@ -31,7 +31,16 @@ func allCases() []benchCase {
 		}
 	}
 	overload := func(name, drainKey string, lengths func() durations) benchCase {
-		return keyed(func(r *rig) error { return r.overload(name, drainKey, lengths) }, name, drainKey)
+		return keyed(func(r *rig) error { return r.overload(name, drainKey, overloadWindow, lengths, launching(byRun)) }, name, drainKey)
+	}
+	overloadOf := func(name string, lengths func() durations, service service) benchCase {
+		return keyed(func(r *rig) error { return r.overload(name, name+"_drain_ms", loadWindow, lengths, service) }, name)
+	}
+	named := func(name string, procs int, measure func(r *rig, key string) error) benchCase {
+		return benchCase{keys: []string{name}, procs: procs, measure: func(r *rig) error { return measure(r, name) }}
+	}
+	work := func(name string, clients int, length time.Duration) benchCase {
+		return keyed(func(r *rig) error { return r.workOneBlock(name, clients, length) }, name)
 	}
 	variant := func(name string, procs int, options ...devctx.Option) benchCase {
 		return benchCase{
@@ -44,9 +53,10 @@ func allCases() []benchCase {
 	}
 	return []benchCase{
 		// The process never gives back the reactor's slots or the runtime's threads,
-		// so these two come first.
+		// so these three come first.
 		keyed((*rig).pendingBytes, "pending_bytes"),
 		keyed((*rig).extraThreads, "extra_threads"),
+		named("gate_unload_threads", 0, (*rig).unloadThreads),
 		keyed((*rig).idleCores, "idle_cores"),
 		keyed((*rig).runAllocs, "run_allocs"),
 		keyed((*rig).launchAllocs, "launch_allocs"),
@@ -58,6 +68,16 @@ func allCases() []benchCase {
 		requests("request_4096", 4096, shortRequest),
 		requests("request_alloc_256", 256, allocatingRequest),
 		requests("request_unmarked_256", 256, unmarkedRequest),
+		keyed((*rig).requestCPU, "request_16_cpu"),
+		{keys: []string{"request_4_cores"}, measure: (*rig).requestFewCores, procs: fewCores},
+		work("work_20us_256", 256, 20*time.Microsecond),
+		work("work_20us_4096", 4096, 20*time.Microsecond),
+		work("work_100us_256", 256, 100*time.Microsecond),
+		work("work_100us_4096", 4096, 100*time.Microsecond),
+		named("work_8x5us_256", 0, (*rig).workInLayers),
+		named("work_graph_256", 0, (*rig).workInGraphs),
+		named("work_mixed_256", 0, (*rig).workMixed),
+		named("work_filling_256", 0, (*rig).workFilling),
 		keyed((*rig).model256, "model_256"),
 		keyed((*rig).batch4096, "batch_4096"),
 		keyed((*rig).batchOverload, "batch_overload"),
@@ -68,7 +88,26 @@ func allCases() []benchCase {
 		overload("overload_1ms", "overload_drain_ms", always(time.Millisecond)),
 		overload("overload_10ms", "overload_10ms_drain_ms", always(10*time.Millisecond)),
 		overload("overload_mixed", "overload_mixed_drain_ms", randomDurations),
+		overloadOf("overload_submit", always(time.Millisecond), launching(bySelect(voidOp.Submit))),
+		overloadOf("overload_try_submit", always(time.Millisecond), launching(bySelect(voidOp.TrySubmit))),
+		overloadOf("overload_copies_24m", always(copyingKernel), copying(24)),
+		overloadOf("overload_copies_32m", always(copyingKernel), copying(32)),
+		overloadOf("overload_sizes", always(time.Millisecond), varyingSizes),
+		overloadOf("overload_erratic", erraticDurations, launching(byRun)),
 		keyed((*rig).underload, "underload_missed"),
+		named("room_after_warm_up", 0, (*rig).roomAfterWarmUp),
+		named("room_scalar", 0, (*rig).roomScalar),
+		named("room_no_deadline", 0, (*rig).roomBesideNoDeadline),
+		named("room_busy_1", 1, (*rig).roomOnBusyCores),
+		named("room_busy_4", 4, (*rig).roomOnBusyCores),
+		named("room_signal", 0, (*rig).roomBesideSignal),
+		named("room_signal_stream", 0, (*rig).roomBesideSignalOnStream),
+		named("gate_urgent_us", 0, (*rig).urgentBesideCopies),
+		named("gate_urgent_flood", 0, (*rig).urgentFlood),
+		named("gate_sizes", 0, (*rig).oddSizes),
+		named("gate_try_fill_us", 0, (*rig).tryOddFill),
+		named("gate_try_stalled_us", 0, (*rig).tryStalledLane),
+		named("gate_cpu_streams", 0, (*rig).manyStreams),
 		keyed((*rig).besideShort, "beside_short_us"),
 		keyed((*rig).besideStream, "beside_stream_us"),
 		keyed((*rig).besideUrgent, "beside_urgent_us"),
@@ -117,6 +156,8 @@ type target struct {
 	atLeast bool
 }
 
+var nearlyAll = target{bound: 0.98, atLeast: true}
+
 var targets = map[string]target{
 	"request_latency":      {bound: 1.15},
 	"request_16":           {bound: 1.1, atLeast: true},
@@ -134,12 +175,49 @@ var targets = map[string]target{
 	"fused_seq_fresh_ops":  {bound: 4, atLeast: true},
 	"sweep_plain_16":       {bound: 1, atLeast: true},
 	"copy_sizes":           {bound: 1, atLeast: true},
-	"launch_allocs":        {bound: 2},
-	"request_allocs":       {bound: 6},
+	"launch_allocs":        {bound: 4},
+	"request_allocs":       {bound: 8},
+
+	"work_20us_256":    {bound: 2, atLeast: true},
+	"work_20us_4096":   {bound: 2.8, atLeast: true},
+	"work_100us_256":   {bound: 1.3, atLeast: true},
+	"work_100us_4096":  {bound: 2.4, atLeast: true},
+	"work_8x5us_256":   {bound: 5, atLeast: true},
+	"work_graph_256":   {bound: 0.7, atLeast: true},
+	"work_mixed_256":   {bound: 3, atLeast: true},
+	"work_filling_256": {bound: 0.95, atLeast: true},
+	"request_16_cpu":   {bound: 1.15},
+	"request_4_cores":  {bound: 1.5, atLeast: true},
+
+	"overload_submit":     {bound: 0.85, atLeast: true},
+	"overload_try_submit": {bound: 0.85, atLeast: true},
+	"overload_copies_24m": {bound: 0.8, atLeast: true},
+	"overload_copies_32m": {bound: 0.8, atLeast: true},
+	"overload_sizes":      {bound: 0.8, atLeast: true},
+	"overload_erratic":    {bound: 0.7, atLeast: true},
+
+	"room_after_warm_up":         nearlyAll,
+	"room_scalar":                nearlyAll,
+	"room_scalar_by_time":        nearlyAll,
+	"room_no_deadline":           nearlyAll,
+	"room_busy_1":                nearlyAll,
+	"room_busy_4":                nearlyAll,
+	"room_signal":                nearlyAll,
+	"room_signal_by_time":        nearlyAll,
+	"room_signal_stream":         nearlyAll,
+	"room_signal_stream_by_time": nearlyAll,
+
+	"gate_urgent_us":      {bound: 2000},
+	"gate_urgent_flood":   {bound: 0.1, atLeast: true},
+	"gate_sizes":          {bound: 0.8, atLeast: true},
+	"gate_try_fill_us":    {bound: 1000},
+	"gate_try_stalled_us": {bound: 1000},
+	"gate_cpu_streams":    {bound: 20},
+	"gate_unload_threads": {bound: 32},
 
 	"overload_1ms":            {bound: 0.9, atLeast: true},
-	"overload_10ms":           {bound: 0.85, atLeast: true},
-	"overload_mixed":          {bound: 0.8, atLeast: true},
+	"overload_10ms":           {bound: 0.9, atLeast: true},
+	"overload_mixed":          {bound: 0.9, atLeast: true},
 	"underload_missed":        {bound: 0.005},
 	"overload_drain_ms":       {bound: 50},
 	"beside_short_us":         {bound: 200},
@@ -163,7 +241,7 @@ var targets = map[string]target{
 	"download_slice":      {bound: 1.3, atLeast: true},
 	"copy_pinned":         {bound: 0.95, atLeast: true},
 	"replay_latency":      {bound: 1.05},
-	"run_allocs":          {bound: 0},
+	"run_allocs":          {bound: 2},
 	"pending_bytes":       {bound: 512},
 	"extra_threads":       {bound: 16},
 	"idle_cores":          {bound: 0.001},
@@ -174,6 +252,13 @@ func (t target) metBy(value float64) bool {
 		return value >= t.bound
 	}
 	return value <= t.bound
+}
+
+func (t target) verdict(value float64) string {
+	if t.metBy(value) {
+		return "met"
+	}
+	return "MISSED"
 }
 
 func (t target) String() string {

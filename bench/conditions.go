@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"runtime"
@@ -11,7 +12,7 @@ import (
 	"github.com/gpuasync/gpuasync/internal/cu"
 )
 
-// fewRounds is for the cases that have no target.
+// fewRounds is for the cases that have no target, and for rates that the device sets.
 func (s *session) fewRounds() int { return min(s.rounds, 3) }
 
 // variant repeats the main cases briefly, under the settings of the case.
@@ -35,8 +36,12 @@ func (r *rig) briefLatencies(name string) error {
 	return err
 }
 
-// busyCores has a goroutine that never yields on every processor, for both sides.
 func (r *rig) busyCores() error {
+	return r.onBusyCores(func() error { return r.briefLatencies("busy") })
+}
+
+// onBusyCores calls fn with a goroutine that never yields on every processor.
+func (r *rig) onBusyCores(fn func() error) error {
 	var (
 		stop atomic.Bool
 		hogs sync.WaitGroup
@@ -50,7 +55,8 @@ func (r *rig) busyCores() error {
 	}
 	defer hogs.Wait()
 	defer stop.Store(true)
-	return r.briefLatencies("busy")
+	defer context.AfterFunc(r.ctx, func() { stop.Store(true) })()
+	return fn()
 }
 
 const longKernel = 30 * time.Millisecond

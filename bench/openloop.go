@@ -7,6 +7,8 @@ import (
 	"math/rand/v2"
 	"sync"
 	"time"
+
+	"github.com/gpuasync/gpuasync/devctx"
 )
 
 // An openLoop is calls that arrive at random, whether or not earlier ones have been
@@ -46,9 +48,17 @@ func (l openLoop) schedule() []call {
 	}
 }
 
-// play gives each call a goroutine, and returns when all have returned. Missing a
-// deadline is not an error.
-func (l openLoop) play(serve func(ctx context.Context, length time.Duration) error) (loopRun, error) {
+// A handler answers a call for a kernel of the given length.
+type handler func(ctx context.Context, length time.Duration) error
+
+// isShed reports whether err is how a loaded device turns a call down.
+func isShed(err error) bool {
+	return errors.Is(err, context.DeadlineExceeded) || errors.Is(err, devctx.ErrBusy)
+}
+
+// play gives each call a goroutine, and returns when all have returned. A call that
+// is shed is not an error.
+func (l openLoop) play(serve handler) (loopRun, error) {
 	calls := l.schedule()
 	errs := make([]error, len(calls))
 	var callers sync.WaitGroup
@@ -65,7 +75,7 @@ func (l openLoop) play(serve func(ctx context.Context, length time.Duration) err
 			err := serve(ctx, c.length)
 			c.over = time.Since(start)
 			c.inTime = err == nil && c.over <= c.arrival+l.timeout
-			if !errors.Is(err, context.DeadlineExceeded) {
+			if !isShed(err) {
 				errs[i] = err
 			}
 		})

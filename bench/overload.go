@@ -10,9 +10,11 @@ import (
 )
 
 const (
-	loadTimeout     = 50 * time.Millisecond
-	loadLeadIn      = 250 * time.Millisecond
-	overloadWindow  = 1500 * time.Millisecond
+	loadTimeout    = 50 * time.Millisecond
+	loadLeadIn     = 100 * time.Millisecond
+	overloadWindow = 1500 * time.Millisecond
+	// loadWindow is that of the other loads with deadlines.
+	loadWindow      = 800 * time.Millisecond
 	underloadWindow = 3 * time.Second
 	// capacityWork is about how long the kernels that measure capacity take together.
 	capacityWork = 200 * time.Millisecond
@@ -20,8 +22,8 @@ const (
 
 // overload offers three times what the device can do. key gets the share of the device's
 // time that ended in an answer in time, and drainKey how long it worked on for nobody.
-func (r *rig) overload(key, drainKey string, lengths func() durations) error {
-	run, capacity, err := r.offer(3, overloadWindow, lengths)
+func (r *rig) overload(key, drainKey string, window time.Duration, lengths func() durations, service service) error {
+	run, capacity, err := r.offer(3, window, lengths, service)
 	if err != nil {
 		return err
 	}
@@ -37,7 +39,7 @@ func (r *rig) overload(key, drainKey string, lengths func() durations) error {
 }
 
 func (r *rig) underload() error {
-	run, capacity, err := r.offer(0.7, underloadWindow, always(time.Millisecond))
+	run, capacity, err := r.offer(0.7, underloadWindow, always(time.Millisecond), launching(byRun))
 	if err != nil {
 		return err
 	}
@@ -50,8 +52,12 @@ func (r *rig) underload() error {
 // offer runs kernels that fill the device, at a multiple of its capacity: the seconds of
 // such kernels that it gets through in a second. That is just under 1 on a GPU, and
 // more on the cpu device, whose lanes do not compete.
-func (r *rig) offer(multiple float64, window time.Duration, lengths func() durations) (run loopRun, capacity float64, err error) {
-	grid, err := r.fillingGrid(1)
+func (r *rig) offer(multiple float64, window time.Duration, lengths func() durations, service service) (run loopRun, capacity float64, err error) {
+	serve, err := service(r)
+	if err != nil {
+		return run, 0, err
+	}
+	grid, err := fillingGrid(r.delay, 1)
 	if err != nil {
 		return run, 0, err
 	}
@@ -74,18 +80,15 @@ func (r *rig) offer(multiple float64, window time.Duration, lengths func() durat
 	run, err = openLoop{
 		perSecond: multiple * float64(len(sample)) / took.Seconds(),
 		leadIn:    r.window(loadLeadIn), window: r.window(window), timeout: loadTimeout, lengths: lengths(),
-	}.play(func(ctx context.Context, length time.Duration) error {
-		_, err := r.delay.Launch(grid, uint64(length)).Run(ctx, r.dev)
-		return err
-	})
+	}.play(serve)
 	return run, work.Seconds() / took.Seconds(), err
 }
 
-// fillingGrid takes every place that the device has for a block of delay, so many times
+// fillingGrid takes every place that the device has for a block of the kernel, so many times
 // over. Each block waits for the whole length, so however such kernels interleave,
 // together they take the sum of their lengths.
-func (r *rig) fillingGrid(waves int) (ops.Grid, error) {
-	full, err := r.delay.Occupancy(0)
+func fillingGrid(kernel *ops.Kernel, waves int) (ops.Grid, error) {
+	full, err := kernel.Occupancy(0)
 	return ops.Grid{Blocks: [3]int{waves * full.Blocks, 1, 1}, Threads: [3]int{full.ThreadsPerBlock, 1, 1}}, err
 }
 

@@ -47,14 +47,25 @@ func (g *rawGPU) load() (err error) {
 		return err
 	}
 	for name, f := range map[string]*cu.Function{"empty": &g.empty, "delay": &g.delay, "scale": &g.scale, "slow_scale": &g.slowScale} {
-		if *f, err = g.ModuleFunction(g.module, name); err != nil {
-			return err
-		}
-		if err := g.LoadFunction(*f); err != nil {
+		if *f, err = g.function(g.module, name); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (g *rawGPU) function(m cu.Module, name string) (cu.Function, error) {
+	f, err := g.ModuleFunction(m, name)
+	if err != nil {
+		return 0, err
+	}
+	return f, g.LoadFunction(f)
+}
+
+func (g *rawGPU) labelled(labels context.Context) *rawGPU {
+	other := *g
+	other.labels = labels
+	return &other
 }
 
 func (g *rawGPU) close() (err error) {

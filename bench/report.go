@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"maps"
 	"math"
 	"slices"
 	"strconv"
@@ -55,6 +56,57 @@ func sideKey(key, side, figure string) string { return key + "_" + side + "_" + 
 func (r *Report) addValue(key string, value float64) {
 	r.Results[key] = value
 	r.rows = append(r.rows, row{key: key, library: noSide, baseline: noSide})
+}
+
+func (r *Report) clone() Report {
+	other := *r
+	other.Results, other.rows = maps.Clone(r.Results), slices.Clone(r.rows)
+	return other
+}
+
+// summary gives the rows from first on in one line. Keys that continue the last whole
+// key show only their ending, and rows of a baseline alone only their median.
+func (r *Report) summary(first int) string {
+	var parts []string
+	stem := ""
+	for _, row := range r.rows[first:] {
+		words := []string{row.key}
+		if ending, ok := strings.CutPrefix(row.key, stem+"_"); ok {
+			words[0] = "_" + ending
+		} else {
+			stem = row.key
+		}
+		if value, ok := r.Results[row.key]; ok {
+			words = append(words, number(value))
+			if goal, ok := targets[row.key]; ok {
+				words = append(words, fmt.Sprintf("(%s %s)", goal, goal.verdict(value)))
+			}
+		}
+		if row.library != noSide {
+			words = append(words, sideSummary(row.library))
+		}
+		switch median, _, _ := strings.Cut(row.baseline, "\t"); {
+		case row.baseline == noSide:
+		case row.library == noSide:
+			words = append(words, median)
+		default:
+			words = append(words, "÷", sideSummary(row.baseline))
+		}
+		parts = append(parts, strings.Join(words, " "))
+	}
+	return strings.Join(parts, "; ")
+}
+
+// sideSummary names the columns that addSide has filled.
+func sideSummary(columns string) string {
+	names := []string{"", "p99 ", "CPU ", "cores "}
+	var filled []string
+	for i, column := range strings.Split(columns, "\t") {
+		if column != "" {
+			filled = append(filled, names[i]+column)
+		}
+	}
+	return "[" + strings.Join(filled, ", ") + "]"
 }
 
 func (r *Report) hasRow(key string) bool {
@@ -135,14 +187,14 @@ func (r Report) WriteTable(w io.Writer) error {
 		line := func(goal string) string {
 			return strings.Join([]string{row.key, shown, goal, row.spread, row.library, row.baseline}, "\t") + "\n"
 		}
-		switch goal, ok := targets[row.key]; {
-		case !ok || !hasValue:
+		goal, ok := targets[row.key]
+		if !ok || !hasValue {
 			others = append(others, line("\t"))
-		case goal.metBy(value):
+			continue
+		}
+		targeted = append(targeted, line(goal.String()+"\t"+goal.verdict(value)))
+		if goal.metBy(value) {
 			met++
-			targeted = append(targeted, line(goal.String()+"\tmet"))
-		default:
-			targeted = append(targeted, line(goal.String()+"\tMISSED"))
 		}
 	}
 

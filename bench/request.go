@@ -173,8 +173,54 @@ func (r *rig) compareClients(key string, n int, shape requestShape, baseline sid
 	if err != nil {
 		return err
 	}
-	library := func() (round, error) {
-		return crowd(n, r.window(requestWindow), func(i int, run race) error { return run(clients[i].request, nil) })
+	return r.compare(key, perSecond, r.rounds, requesting(clients, r.window(requestWindow), (*client).request), baseline)
+}
+
+// requesting measures the rate at which clients, a goroutine each, make requests.
+func requesting[C any](clients []C, window time.Duration, request func(*C) error) side {
+	return func() (round, error) {
+		return crowd(len(clients), window, func(i int, run race) error {
+			return run(func() error { return request(&clients[i]) }, nil)
+		})
 	}
-	return r.compare(key, perSecond, r.rounds, library, baseline)
+}
+
+// requestCPU compares the CPU time of a request, with few clients to share a batch.
+func (r *rig) requestCPU() error {
+	const key = "request_16_cpu"
+	clients, err := r.newClients(16, unmarkedRequest)
+	if err != nil {
+		return err
+	}
+	return r.withWorkers(func(workers rawWorkers) error {
+		if err := r.findBestPlain(workers); err != nil {
+			return err
+		}
+		rates, err := r.alternate(r.fewRounds(),
+			requesting(clients, r.window(workWindow), (*client).request), workers.plain(r.bestPlain, r.window(briefWindow)))
+		if err != nil {
+			return err
+		}
+		// A coarse clock may have seen no CPU time at all.
+		if rates[1] != nil && rates[1].cpuPerOp() > 0 {
+			r.report.addValue(key, rates[0].cpuPerOp()/rates[1].cpuPerOp())
+		}
+		r.report.addPair(key+"_rate", perSecond, rates[0], rates[1])
+		return nil
+	})
+}
+
+// fewCores is the GOMAXPROCS of requestFewCores, and the most threads of its baseline.
+const fewCores = 4
+
+func (r *rig) requestFewCores() error {
+	const key = "request_4_cores"
+	clients, err := r.newClients(256, unmarkedRequest)
+	if err != nil {
+		return err
+	}
+	return r.withWorkers(func(workers rawWorkers) error {
+		library := requesting(clients, r.window(workWindow), (*client).request)
+		return r.compareWithBest(key, library, plainStyles(largestBatch, 2, fewCores), workers.plain)
+	})
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/gpuasync/gpuasync/internal/cu"
 )
 
-// The most threads that a baseline serves requests from, and the most requests to a sync.
+// The most threads that a baseline serves empty kernels from, and the most requests to a sync.
 const mostWorkers, largestBatch = 8, 64
 
 // A rawWorker serves requests by direct driver calls, from one thread.
@@ -40,15 +40,21 @@ type rawWorkers []*rawWorker
 
 // withWorkers provides the workers' memory for the length of the call.
 func (s *session) withWorkers(fn func(rawWorkers) error) error {
+	return s.withWorkersOf(mostWorkers, requestWords, fn)
+}
+
+// withWorkersOf provides n workers, whose slots hold slotWords each way.
+func (s *session) withWorkersOf(n, slotWords int, fn func(rawWorkers) error) error {
 	g := s.raw
 	if g == nil {
 		return fn(nil)
 	}
-	const size = mostWorkers * largestBatch * 2 * requestBytes
+	slotBytes := 4 * slotWords
+	size := n * largestBatch * 2 * slotBytes
 	return g.withMemory(size, func(onDevice uintptr) error {
 		return g.withPinned(size, func(host []byte, onHost uintptr) error {
-			words := func(at uintptr) []uint32 { return unsafe.Slice((*uint32)(unsafe.Pointer(&host[at])), requestWords) }
-			workers := make(rawWorkers, mostWorkers)
+			words := func(at uintptr) []uint32 { return unsafe.Slice((*uint32)(unsafe.Pointer(&host[at])), slotWords) }
+			workers := make(rawWorkers, n)
 			for i := range workers {
 				w := &rawWorker{g: g, slots: make([]rawSlot, largestBatch), n: requestWords}
 				w.args = [...]unsafe.Pointer{
@@ -57,8 +63,8 @@ func (s *session) withWorkers(fn func(rawWorkers) error) error {
 				w.params = cu.KernelParams{Blocks: [3]uint32{1, 1, 1}, Threads: [3]uint32{requestWords, 1, 1}, Args: unsafe.Pointer(&w.args)}
 				for j := range w.slots {
 					index := i*largestBatch + j
-					in := uintptr(index * 2 * requestBytes)
-					out := in + requestBytes
+					in := uintptr(index * 2 * slotBytes)
+					out := in + uintptr(slotBytes)
 					w.slots[j] = rawSlot{
 						payload: newPayload(index), pinnedIn: words(in), pinnedOut: words(out),
 						inAddr: onHost + in, outAddr: onHost + out, x: onDevice + in, y: onDevice + out,
@@ -156,29 +162,40 @@ func (workers rawWorkers) plain(style plainStyle, window time.Duration) side {
 	}).counting(style.requestsPerSync)
 }
 
-// findBestPlain measures and reports every style, once in a session. Each case then
+// plainStyles pairs each number of threads with one request to a sync, and with batch.
+func plainStyles(batch int, threads ...int) (styles []plainStyle) {
+	for _, requestsPerSync := range []int{1, batch} {
+		for _, n := range threads {
+			styles = append(styles, plainStyle{n, requestsPerSync})
+		}
+	}
+	return styles
+}
+
+// findBestPlain finds the best style for empty kernels, once in a session. Each case then
 // takes turns with the best alone.
-func (s *session) findBestPlain(workers rawWorkers) error {
+func (s *session) findBestPlain(workers rawWorkers) (err error) {
 	if workers == nil || s.bestPlain != (plainStyle{}) {
 		return nil
 	}
-	var (
-		styles []plainStyle
-		sides  []side
-	)
-	for _, batch := range []int{1, largestBatch} {
-		for threads := 1; threads <= mostWorkers; threads *= 2 {
-			style := plainStyle{threads, batch}
-			styles, sides = append(styles, style), append(sides, workers.plain(style, s.window(40*time.Millisecond)))
-		}
+	s.bestPlain, err = s.bestStyle("request", s.fewRounds(), plainStyles(largestBatch, 1, 2, 4, mostWorkers), func(style plainStyle) side {
+		return workers.plain(style, s.window(40*time.Millisecond))
+	})
+	return err
+}
+
+// bestStyle measures and reports every style, and returns the fastest.
+func (s *session) bestStyle(key string, rounds int, styles []plainStyle, sideOf func(plainStyle) side) (plainStyle, error) {
+	sides := make([]side, len(styles))
+	for i, style := range styles {
+		sides[i] = sideOf(style)
 	}
-	rates, err := s.alternate(s.fewRounds(), sides...)
+	rates, err := s.alternate(rounds, sides...)
 	if err != nil {
-		return err
+		return plainStyle{}, err
 	}
 	for i, style := range styles {
-		s.report.addPair(fmt.Sprintf("request_plain_%dx%d", style.threads, style.requestsPerSync), perSecond, nil, rates[i])
+		s.report.addPair(fmt.Sprintf("%s_plain_%dx%d", key, style.threads, style.requestsPerSync), perSecond, nil, rates[i])
 	}
-	s.bestPlain = styles[slices.Index(rates, fastest(rates))]
-	return nil
+	return styles[slices.Index(rates, fastest(rates))], nil
 }

@@ -24,7 +24,7 @@ type rig struct {
 	*session
 	dev                               *devctx.Device
 	empty, delay, gate, tally, tally2 *ops.Kernel
-	scale, slowScale                  *ops.Kernel
+	scale, slowScale, affine          *ops.Kernel
 }
 
 func newRig(s *session, dev *devctx.Device) (*rig, error) {
@@ -40,7 +40,7 @@ func newRig(s *session, dev *devctx.Device) (*rig, error) {
 	r := &rig{
 		session: s, dev: dev,
 		empty: find("empty"), delay: find("delay"), gate: find("gate"), tally: find("tally"), tally2: find("tally2"),
-		scale: find("scale"), slowScale: find("slow_scale"),
+		scale: find("scale"), slowScale: find("slow_scale"), affine: find("affine"),
 	}
 	return r, err
 }

@@ -20,6 +20,7 @@ func runBench(ctx context.Context, args []string, stdout, stderr io.Writer) erro
 	fs := flag.NewFlagSet("gpuasync bench", flag.ContinueOnError)
 	fs.StringVar(&cfg.Device, "device", "auto", "the `name` of the device to measure")
 	fs.Float64Var(&cfg.Scale, "scale", 1, "multiply the length of each round by this `factor`")
+	fs.DurationVar(&cfg.Limit, "limit", 0, "give up a case after this `time`, and go on to the next (default 2m, times a scale above 1)")
 	fs.Func("only", "run only the cases with a key that matches this `regexp`", func(pattern string) (err error) {
 		cfg.Only, err = regexp.Compile(pattern)
 		return err

@@ -58,6 +58,23 @@ func TestPTXAgreesWithGo(t *testing.T) {
 	}
 }
 
+func TestFamilyPTXAgreesWithGo(t *testing.T) {
+	m, err := image.ParsePTX(FamilyPTX)
+	if err != nil {
+		t.Fatal(err)
+	}
+	inPTX, want := map[string][]image.Param{}, map[string][]image.Param{}
+	for _, k := range m.Kernels {
+		inPTX[k.Name] = k.Params
+	}
+	for name, kernel := range FamilyGo() {
+		want[name] = paramsOf(kernel)
+	}
+	if !reflect.DeepEqual(inPTX, want) {
+		t.Errorf("parameters:\nPTX %v\n Go %v", inPTX, want)
+	}
+}
+
 func TestPTXHasEveryKernelOfTheSource(t *testing.T) {
 	compiled := parsedPTX(t).Kernels
 	declared := regexp.MustCompile(`__global__ void (\w+)`).FindAllStringSubmatch(CUDA, -1)

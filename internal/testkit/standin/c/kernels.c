@@ -41,9 +41,16 @@ static void tally(const command *c) { *SIGNAL(0) += c->args[1]; }
 static void tally2(const command *c) { *SIGNAL(0) += 2 * c->args[1]; }
 static void affine(const command *c) { EACH_WORD WORDS(0)[i] = WORDS(0)[i] * c->args[1] + c->args[2]; }
 static void mix(const command *c) { EACH_WORD WORDS(0)[i] = WORDS(0)[i] * 31 + WORDS(1)[i] + c->args[2]; }
-static void scale(const command *c) { EACH_WORD WORDS(1)[i] = WORDS(0)[i] * c->args[2] + 1; }
 static void write_word(const command *c) { store(SIGNAL(0), c->args[1]); }
 static int gate(const command *c) { return load(SIGNAL(0)) != 0; }
+
+static int number_in_name(CUfunction f);
+
+// Adds 1, and the number that ends the kernel's name.
+static void scale(const command *c) {
+    uint32_t add = 1 + number_in_name(c->func);
+    EACH_WORD WORDS(1)[i] = WORDS(0)[i] * c->args[2] + add;
+}
 
 static int march(const command *c) {
     uint64_t steps = c->args[2], allowed = SIGNAL(0) ? load(SIGNAL(0)) : steps;
@@ -97,6 +104,7 @@ static const struct behaviour
     };
 
 static const struct behaviour *behaviour_of(const char *name) {
+    if (!strncmp(name, "slow_scale_", 11)) name = "slow_scale";
     for (size_t i = 0; i < sizeof kernels / sizeof *kernels; i++)
         if (!strcmp(name, kernels[i].name)) return &kernels[i];
     if (!strncmp(name, moving.name, strlen(moving.name))) return &moving;

@@ -7,6 +7,8 @@ struct CUmod_st { CUfunction functions; int picky, graph_nodes; uint32_t counter
 
 static int named(CUfunction f, const char *name) { return !strcmp(f->name, name); }
 
+static int number_in_name(CUfunction f) { return atoi(f->name + strcspn(f->name, "0123456789")); }
+
 static CUfunction function(CUmodule m, const char *name) {
     CUfunction f = m->functions;
     while (f && !named(f, name)) f = f->next;
