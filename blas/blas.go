@@ -24,18 +24,20 @@ type Float interface {
 
 // A Shape describes the operands of a product. Matrices are stored row by row, with no gaps.
 type Shape struct {
-	// The product of an M×K and a K×N matrix is M×N. Each is at least 1.
+	// The product of an M×K and a K×N matrix is M×N. Any of them may be 0.
 	M, N, K int
 	// TransA says that a is stored transposed, as K×M, and TransB that b is, as N×K.
 	TransA, TransB bool
 	// Batch is the number of products. 0 means 1.
 	Batch int
 	// The strides are the elements from the start of one matrix of a batch to that of the
-	// next. With a StrideA or StrideB of 0, every product uses the same matrix.
+	// next. With a StrideA or StrideB of 0, every product uses the same matrix. A batch must set
+	// at least one of the two, or all its products would be the same.
 	StrideA, StrideB, StrideC int
 }
 
 // Gemm returns an op that sets c to alpha·a·b + beta·c. If beta is 0, what c held does not matter.
+// If alpha or K is 0, what a and b hold does not, and c becomes beta·c.
 //
 // Each operand starts at the start of its buffer, which may be longer than the shape
 // needs. The op is refused with devctx.ErrInvalid if one is too short, or if what it
@@ -57,9 +59,15 @@ func Gemm[T Float](s Shape, alpha float64, a, b ops.Readable[T], beta float64, c
 	}
 	// The device learns how long a session takes by the size of what it declares.
 	a, b, c = (*ops.Buffer[T])(used[0]), (*ops.Buffer[T])(used[1]), (*ops.Buffer[T])(used[2])
+	if s.K == 0 {
+		alpha = 0 // even an infinite one
+	}
 	p := &product[T]{Shape: s, a: a, b: b, c: c, scalars: newScalars(alpha, beta)}
 	run := p.inGo
-	if bufferOf(c).Store().Domain.Info.Provider == "cuda" {
+	switch {
+	case s.M == 0 || s.N == 0:
+		run = func(*ops.Session) error { return nil }
+	case bufferOf(c).Store().Domain.Info.Provider == "cuda":
 		run = p.withCublas
 	}
 	return ops.Raw(name, func(s *ops.Session) (ops.Void, error) { return ops.Void{}, run(s) }, ops.In(a), ops.In(b), ops.Out(c))
@@ -79,23 +87,23 @@ type scalars struct {
 }
 
 func newScalars(alpha, beta float64) scalars {
-	s := scalars{float32(alpha), float32(beta), alpha, beta}
-	// cuBLAS reads c unless beta is a positive zero.
-	if s.beta32 == 0 {
-		s.beta32 = 0
+	return scalars{positiveZero(float32(alpha)), positiveZero(float32(beta)), positiveZero(alpha), positiveZero(beta)}
+}
+
+// positiveZero turns -0 into 0, as cuBLAS skips an operand only if its scalar is a positive zero.
+func positiveZero[S sum](x S) S {
+	if x == 0 {
+		return 0
 	}
-	if s.beta64 == 0 {
-		s.beta64 = 0
-	}
-	return s
+	return x
 }
 
 func bufferOf(m ops.Memory) *resource.Buffer { return resource.Access(ops.In(m)).Buffer() }
 
 // check returns the range of each buffer that the product uses.
 func (s Shape) check(a, b, c *resource.Buffer) (used [3]*resource.Buffer, _ error) {
-	if min(s.M, s.N, s.K, s.Batch) < 1 || max(s.M, s.N, s.K, s.Batch) > math.MaxInt32 {
-		return used, fmt.Errorf("the shape's M, N, K and Batch are %d, %d, %d and %d, but must be between 1 and %d", s.M, s.N, s.K, s.Batch, math.MaxInt32)
+	if min(s.M, s.N, s.K, s.Batch) < 0 || max(s.M, s.N, s.K, s.Batch) > math.MaxInt32 {
+		return used, fmt.Errorf("the shape's M, N, K and Batch are %d, %d, %d and %d, but must be between 0 and %d", s.M, s.N, s.K, s.Batch, math.MaxInt32)
 	}
 	if s.Batch > 1 && s.StrideC < s.M*s.N {
 		return used, fmt.Errorf("StrideC is %d, so results of %d×%d would overlap", s.StrideC, s.M, s.N)
@@ -105,7 +113,11 @@ func (s Shape) check(a, b, c *resource.Buffer) (used [3]*resource.Buffer, _ erro
 		if err := o.check(s.Batch); err != nil {
 			return used, err
 		}
-		used[i] = o.buffer.Range(0, (s.Batch-1)*o.stride+o.rows*o.columns)
+		used[i] = o.buffer.Range(0, o.length(s.Batch))
+	}
+	if s.Batch > 1 && s.StrideA == 0 && s.StrideB == 0 && min(s.M, s.N, s.K) > 0 {
+		return used, fmt.Errorf("StrideA and StrideB are both 0, so all %d products would be the first; for dense batches set them to %d and %d",
+			s.Batch, s.M*s.K, s.K*s.N)
 	}
 	for i, o := range operands[:2] {
 		if used[i].Overlaps(used[2]) {
@@ -121,6 +133,14 @@ type operand struct {
 	rows, columns, stride int
 }
 
+// length is how many elements the batch spans. Empty matrices span none, whatever their stride.
+func (o operand) length(batch int) int {
+	if o.rows*o.columns == 0 {
+		return 0
+	}
+	return (batch-1)*o.stride + o.rows*o.columns
+}
+
 func (o operand) check(batch int) error {
 	// Dividing, where a product could overflow.
 	switch spare := o.buffer.Len() - o.rows*o.columns; {
@@ -128,7 +148,7 @@ func (o operand) check(batch int) error {
 		return fmt.Errorf("the stride of %s, %d, is negative", o.name, o.stride)
 	case spare < 0:
 		return fmt.Errorf("%s has %d elements, too few for %d×%d", o.name, o.buffer.Len(), o.rows, o.columns)
-	case batch > 1 && o.stride > spare/(batch-1):
+	case batch > 1 && o.rows*o.columns > 0 && o.stride > spare/(batch-1):
 		return fmt.Errorf("%s has %d elements, too few for %d matrices of %d×%d with a stride of %d",
 			o.name, o.buffer.Len(), batch, o.rows, o.columns, o.stride)
 	}

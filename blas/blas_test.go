@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"os"
+	"slices"
 	"sync"
 	"testing"
 
@@ -19,7 +21,13 @@ import (
 	"github.com/gpuasync/gpuasync/ops"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	// This asks cuBLAS for TF32, which every product must do without all the same.
+	if err := os.Setenv("NVIDIA_TF32_OVERRIDE", "1"); err != nil {
+		panic(err)
+	}
+	goleak.VerifyTestMain(m)
+}
 
 // open skips the test on a GPU host that has no cuBLAS.
 func open(t *testing.T) *devctx.Device {
@@ -91,7 +99,7 @@ func (r *trial[T]) attempt(g *graph.Graph, seed uint64) error {
 		return values
 	}
 	a, b, c, multiply := fill(r.a), fill(r.b), fill(r.c), r.gemm
-	if r.beta == 0 {
+	if r.beta == 0 && r.M*r.N > 0 {
 		c[0] = r.from(math.NaN())
 	}
 	if g != nil {
@@ -149,10 +157,15 @@ var shapes = []blas.Shape{
 	{M: 5, N: 3, K: 6, Batch: 3, StrideA: 31, StrideB: 18, StrideC: 17},
 	{M: 16, N: 8, K: 24, Batch: 4, StrideA: 16 * 24, StrideC: 16 * 8},
 	{M: 16, N: 8, K: 24, Batch: 2, StrideB: 24 * 8, StrideC: 16 * 8},
+	{M: 0, N: 3, K: 4},
+	{M: 3, N: 0, K: 4, Batch: 2, StrideA: 12},
+	{M: 3, N: 5, K: 0},
+	{M: 16, N: 8, K: 0, Batch: 3, StrideC: 16 * 8},
 }
 
 func tryShapes[T blas.Float](t *testing.T, dev *devctx.Device, n number[T], captures bool) {
 	t.Run(fmt.Sprintf("%T", n.from(0)), func(t *testing.T) {
+		tryZeroAlpha(t, dev, n)
 		for _, s := range shapes {
 			for i := range uint64(8) {
 				s.TransA, s.TransB = i&1 != 0, i&2 != 0
@@ -170,6 +183,26 @@ func tryShapes[T blas.Float](t *testing.T, dev *devctx.Device, n number[T], capt
 			}
 		}
 	})
+}
+
+// tryZeroAlpha wants c scaled by beta alone, whatever a and b hold, and even if they hold nothing.
+func tryZeroAlpha[T blas.Float](t *testing.T, dev *devctx.Device, n number[T]) {
+	for s, alpha := range map[blas.Shape]float64{
+		{M: 3, N: 5, K: 7}: 0, {M: 64, N: 64, K: 64}: math.Copysign(0, -1), {M: 3, N: 5}: math.Inf(1),
+		{M: 16, N: 8, K: 24, Batch: 2, StrideB: 24 * 8, StrideC: 16 * 8}: 0,
+	} {
+		batch := max(s.Batch, 1)
+		a, b := testdev.Must(ops.Alloc[T](dev, s.M*s.K))(t), testdev.Must(ops.Alloc[T](dev, batch*s.K*s.N))(t)
+		c := testdev.Must(ops.Alloc[T](dev, batch*s.M*s.N))(t)
+		fills := ops.Seq(a.Fill(n.from(math.NaN())), b.Fill(n.from(math.Inf(1))), c.Fill(n.from(3)))
+		got := testdev.Must(ops.Then(ops.Seq(fills, blas.Gemm(s, alpha, a, b, 2, c)), c.Download()).Run(t.Context(), dev))(t)
+		if i := slices.IndexFunc(got, func(x T) bool { return n.to(x) != 6 }); i >= 0 {
+			t.Errorf("%T, %+v, alpha %v: element %d is %v, want 6", got, s, alpha, i, n.to(got[i]))
+		}
+		a.Free()
+		b.Free()
+		c.Free()
+	}
 }
 
 func tryTypes(t *testing.T, dev *devctx.Device, captures bool) {
@@ -244,7 +277,8 @@ func TestRefusals(t *testing.T) {
 	a, b, c, fits := part(0, 12), part(12, 24), part(24, 36), blas.Shape{M: 3, N: 3, K: 4}
 	gemm := func(s blas.Shape) ops.Step { return blas.Gemm(s, 1, a, b, 0, c) }
 	for phrase, op := range map[string]ops.Step{
-		"are 0, 0, 0 and 1":                    gemm(blas.Shape{}),
+		"are 1, -1, 1 and 1":                   gemm(blas.Shape{M: 1, N: -1, K: 1}),
+		"StrideA and StrideB are both 0":       gemm(blas.Shape{M: 2, N: 2, K: 2, Batch: 2, StrideC: 4}),
 		"are 1, 1, 1 and -1":                   gemm(blas.Shape{M: 1, N: 1, K: 1, Batch: -1}),
 		"are 4294967296, ":                     gemm(blas.Shape{M: 1 << 32, N: 1 << 32, K: 1 << 32}),
 		"a has 12 elements, too few for 4×4":   gemm(blas.Shape{M: 4, N: 1, K: 4}),

@@ -33,12 +33,17 @@ func multiply[T Float, S sum](s *ops.Session, p *product[T], widen func(T) S, na
 	}
 	alpha, beta := S(p.alpha64), S(p.beta64)
 	for n := range p.Batch {
-		rows := vectors(a[n*p.StrideA:], p.M, p.K, p.TransA, widen)
-		columns := vectors(b[n*p.StrideB:], p.N, p.K, !p.TransB, widen)
+		var rows, columns []S
+		k := 0 // with an alpha of 0, not even a NaN in a or b counts
+		if alpha != 0 {
+			k = p.K
+			rows = vectors(a[n*p.StrideA:], p.M, k, p.TransA, widen)
+			columns = vectors(b[n*p.StrideB:], p.N, k, !p.TransB, widen)
+		}
 		for i := range p.M {
-			row, out := rows[i*p.K:][:p.K], c[n*p.StrideC+i*p.N:][:p.N]
+			row, out := rows[i*k:][:k], c[n*p.StrideC+i*p.N:][:p.N]
 			for j := range out {
-				value := alpha * dot(row, columns[j*p.K:][:p.K])
+				value := alpha * dot(row, columns[j*k:][:k])
 				if beta != 0 {
 					value += beta * widen(out[j])
 				}

@@ -17,7 +17,9 @@ const (
 	typeFloat32, typeFloat64, typeFloat16, typeBFloat16 = 0, 1, 2, 14
 
 	computeFloat32, computeFloat64 = 68, 70
-	defaultAlgorithm               = ^uintptr(0) // -1
+	// computeOnlyFloat32 is the pedantic type, which NVIDIA_TF32_OVERRIDE=1 cannot turn into TF32.
+	computeOnlyFloat32 = 69
+	defaultAlgorithm   = ^uintptr(0) // -1
 	// fullPrecisionSums is the math mode in which partial sums are not rounded to 16 bits.
 	fullPrecisionSums = 16
 
@@ -84,7 +86,7 @@ func (p *product[T]) withCublas(s *ops.Session) error {
 	}
 	switch any(p).(type) {
 	case *product[float32]:
-		g.element = typeFloat32
+		g.element, g.compute = typeFloat32, computeOnlyFloat32
 	case *product[float64]:
 		g.element, g.compute, g.alpha, g.beta = typeFloat64, computeFloat64, unsafe.Pointer(&p.alpha64), unsafe.Pointer(&p.beta64)
 	case *product[ops.Float16]:
@@ -125,9 +127,10 @@ func (g *gemmCall) enqueue(lib *cublas, h handle) error {
 }
 
 // layout gives a matrix's cublasOperation_t, and the length of a row as it is stored.
+// cuBLAS wants that to be at least 1, even in an empty matrix.
 func layout(transposed bool, rows, columns uintptr) (operation, row uintptr) {
 	if transposed {
-		return 1, rows
+		return 1, max(rows, 1)
 	}
-	return 0, columns
+	return 0, max(columns, 1)
 }

@@ -12,6 +12,7 @@ typedef int cublasStatus_t, cublasOperation_t, cudaDataType, cublasComputeType_t
 typedef struct cublasContext *cublasHandle_t;
 typedef void *cudaStream_t;
 enum { CUDA_R_32F = 0, CUDA_R_64F = 1, CUDA_R_16F = 2, CUDA_R_16BF = 14, CUBLAS_COMPUTE_32F = 68, CUBLAS_COMPUTE_64F = 70 };
+enum { CUBLAS_COMPUTE_32F_PEDANTIC = 69 };
 enum { CUBLAS_OP_T = 1, CUBLAS_GEMM_DEFAULT = -1, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION = 16 };
 enum { CUBLAS_STATUS_ALLOC_FAILED = 3, CUBLAS_STATUS_INVALID_VALUE = 7 };
 #endif
@@ -65,7 +66,8 @@ cublasStatus_t cublasGemmStridedBatchedEx(cublasHandle_t h, cublasOperation_t op
     int transA = opA == CUBLAS_OP_T, transB = opB == CUBLAS_OP_T;
     cudaDataType scalar = type == CUDA_R_64F ? CUDA_R_64F : CUDA_R_32F;
     if (!h->stream || h->mode != CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION || algorithm != CUBLAS_GEMM_DEFAULT ||
-        typeA != type || typeB != type || compute != (scalar == CUDA_R_64F ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F) ||
+        typeA != type || typeB != type || lda < 1 || ldb < 1 ||
+        compute != (type == CUDA_R_64F ? CUBLAS_COMPUTE_64F : type == CUDA_R_32F ? CUBLAS_COMPUTE_32F_PEDANTIC : CUBLAS_COMPUTE_32F) ||
         lda < (transA ? k : m) || ldb < (transB ? n : k) || ldc < m)
         return CUBLAS_STATUS_INVALID_VALUE;
     last_workspace = h->workspace;
@@ -73,7 +75,7 @@ cublasStatus_t cublasGemmStridedBatchedEx(cublasHandle_t h, cublasOperation_t op
         for (int i = 0; i < m; i++)
             for (int j = 0; j < n; j++) {
                 double sum = 0, keep = get(beta, scalar, 0);
-                for (int l = 0; l < k; l++)
+                for (int l = 0; l < k && get(alpha, scalar, 0) != 0; l++)
                     sum += get(A, type, b * strideA + (transA ? l + i * lda : i + l * lda)) *
                            get(B, type, b * strideB + (transB ? j + l * ldb : l + j * ldb));
                 long long at = b * strideC + i + j * ldc;
