@@ -4,9 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/ebitengine/purego"
@@ -211,6 +213,33 @@ func TestCodesMatchTheHeader(t *testing.T) {
 		n, _ := strconv.Atoi(m[2])
 		if got, want := cudaffi.Code(n).Error(), m[1]+" ("+m[2]+")"; got != want {
 			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}
+
+// The loader reads its path as a process starts, so each case has a process of its own.
+func TestABrokenDriverIsNotTakenForAnAbsentOne(t *testing.T) {
+	const childVariable = "CUDAFFI_TEST_CHILD"
+	if os.Getenv(childVariable) != "" {
+		_, err := cudaffi.Load()
+		fmt.Printf("no driver: %t, absent: %t\n", errors.Is(err, cudaffi.ErrNoDriver), errors.Is(err, os.ErrNotExist))
+		return
+	}
+	if _, err := cudaffi.Load(); !errors.Is(err, cudaffi.ErrNoDriver) {
+		t.Skip("this host has a driver")
+	}
+	truncated, needy := t.TempDir(), t.TempDir()
+	if err := os.WriteFile(filepath.Join(truncated, "libcuda.so.1"), nil, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	needed := library(t, filepath.Join(t.TempDir(), "libneeded.so"), 0)
+	build(t, filepath.Join(needy, "libcuda.so.1"), "int unused;", "-Wl,--no-as-needed", "-L"+filepath.Dir(needed), "-lneeded")
+	for dir, absent := range map[string]bool{t.TempDir(): true, truncated: false, needy: false} {
+		child := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
+		child.Env = append(os.Environ(), childVariable+"=1", "LD_LIBRARY_PATH="+dir)
+		out, err := child.CombinedOutput()
+		if want := fmt.Sprintf("no driver: true, absent: %t", absent); err != nil || !strings.Contains(string(out), want) {
+			t.Errorf("got %s (%v), want %s", out, err, want)
 		}
 	}
 }

@@ -55,8 +55,8 @@ func (d *Driver) orZero() Driver {
 // system loader's path and the usual WSL and container directories.
 //
 // An error gives the remedy, and wraps [ErrNoDriver], [ErrOldDriver] or a [Code]
-// such as [ErrStubLibrary] or [ErrNoDevice]. Load may be called any number of
-// times.
+// such as [ErrStubLibrary] or [ErrNoDevice]. If no driver is installed at all, it
+// also matches [os.ErrNotExist]. Load may be called any number of times.
 func Load() (*Driver, error) {
 	lib, err := openDriver()
 	if err != nil {

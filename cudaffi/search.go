@@ -21,7 +21,7 @@ func openDriver() (*Library, error) {
 		paths = []string{path}
 	}
 	if len(paths) == 0 {
-		return nil, fmt.Errorf("%w: NVIDIA makes none for %s", ErrNoDriver, runtime.GOOS)
+		return nil, absence{fmt.Errorf("%w: NVIDIA makes none for %s", ErrNoDriver, runtime.GOOS)}
 	}
 	lib, err := openFirst(paths, "")
 	if err != nil {
@@ -101,7 +101,7 @@ func openFirst(paths []string, companion string) (*Library, error) {
 		switch {
 		case err == nil:
 			return lib, nil
-		case exists && broken == nil:
+		case (exists || foundButBroken(path, err)) && broken == nil:
 			broken = err
 		case missing == nil:
 			missing = err
@@ -110,8 +110,13 @@ func openFirst(paths []string, companion string) (*Library, error) {
 	if broken != nil {
 		return nil, broken
 	}
-	return nil, missing
+	return nil, absence{missing}
 }
+
+// An absence is the error for a library that is not installed. It matches [os.ErrNotExist].
+type absence struct{ error }
+
+func (a absence) Unwrap() []error { return []error{a.error, os.ErrNotExist} }
 
 func preload(dir, name string) {
 	entries, _ := os.ReadDir(dir)

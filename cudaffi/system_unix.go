@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strings"
 
 	"github.com/ebitengine/purego"
 )
@@ -19,6 +20,13 @@ func openHandle(path string) (uintptr, error) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	return purego.Dlopen(path, purego.RTLD_NOW|purego.RTLD_LOCAL)
+}
+
+// foundButBroken reports whether the loader's search found a bare name that then failed to load.
+// The loader says so only in words: they blame another file, or something other than absence.
+func foundButBroken(path string, err error) bool {
+	absent := strings.Contains(err.Error(), path) && strings.Contains(strings.ToLower(err.Error()), "no such file")
+	return !filepath.IsAbs(path) && !absent
 }
 
 func findSymbol(handle uintptr, name string) (uintptr, error) { return purego.Dlsym(handle, name) }

@@ -1,6 +1,7 @@
 package cudaffi
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -24,6 +25,11 @@ func openHandle(path string) (uintptr, error) {
 		return 0, fmt.Errorf("%s: %w", path, err)
 	}
 	return uintptr(handle), nil
+}
+
+// foundButBroken reports whether the loader's search found a bare name that then failed to load.
+func foundButBroken(path string, err error) bool {
+	return !filepath.IsAbs(path) && !errors.Is(err, windows.ERROR_MOD_NOT_FOUND)
 }
 
 func findSymbol(handle uintptr, name string) (uintptr, error) {

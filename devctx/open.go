@@ -29,25 +29,29 @@ func byPreference() []string {
 // List describes the devices that can be opened, in the order "auto" prefers. The
 // error says why a provider has none; the list is valid all the same.
 func List() ([]Info, error) {
-	var all []Info
+	var all, software []Info
 	var errs []error
 	for _, name := range byPreference() {
 		provider, _ := driver.Lookup(name)
 		infos, err := provider.List()
 		errs = append(errs, wrap(name, err))
 		for _, info := range infos {
-			all = append(all, infoOf(info))
+			if info.Software {
+				software = append(software, infoOf(info))
+			} else {
+				all = append(all, infoOf(info))
+			}
 		}
 	}
-	return all, errors.Join(errs...)
+	return append(all, software...), errors.Join(errs...)
 }
 
 // Open opens a device by name: "cuda", "cpu" or "webgpu", with an optional
 // ordinal as in "cuda:1". A named device never falls back to another.
 //
-// "auto" opens the device that GPUASYNC_DEVICE names. Without that it takes the
-// first available of cuda, webgpu (if its package is imported) and cpu, and
-// [Info.Reason] says why.
+// "auto" opens the device that GPUASYNC_DEVICE names. Without that it takes the first of cuda and
+// webgpu (if its package is imported) that has a GPU, or else cpu, and [Info.Reason] says why.
+// A GPU that is there but cannot be used, as with a broken driver, is an error.
 func Open(name string, options ...Option) (*Device, error) {
 	cfg, err := engine.Configure(options)
 	if err != nil {
@@ -66,20 +70,29 @@ func Open(name string, options ...Option) (*Device, error) {
 	cfg.Reason = "the first choice of auto"
 	var passedOver []string
 	for _, name := range byPreference() {
-		var d *Device
-		if d, err = open(name, cfg); !mayPassOver(err) {
-			return d, err
+		absence := noGPU(name)
+		if absence == nil {
+			return open(name, cfg)
 		}
-		passedOver = append(passedOver, err.Error())
+		passedOver = append(passedOver, wrap("open "+name, absence).Error())
 		cfg.Reason = strings.Join(passedOver, "; ")
 	}
-	return nil, err
+	return nil, fmt.Errorf("open auto: %w: %s", ErrUnavailable, cfg.Reason)
 }
 
-// mayPassOver lets neither a GPU that has faulted nor a bad setting go unnoticed.
-func mayPassOver(err error) bool {
-	badOverride := errors.Is(err, cudaffi.ErrNoDriver) && os.Getenv("GPUASYNC_LIBCUDA") != ""
-	return errors.Is(err, ErrUnavailable) && !badOverride
+// noGPU says why auto passes over a provider. It is nil for one that has a device, and for a CUDA
+// driver that is broken or badly set, so that opening it reports the fault.
+func noGPU(name string) error {
+	provider, _ := driver.Lookup(name)
+	infos, err := provider.List()
+	notInstalled := errors.Is(err, os.ErrNotExist) && os.Getenv("GPUASYNC_LIBCUDA") == ""
+	switch {
+	case len(infos) > 0 && infos[0].Software:
+		return fmt.Errorf("%s only imitates a GPU", infos[0].Name)
+	case name == "cuda" && !notInstalled && !errors.Is(err, cudaffi.ErrNoDevice):
+		return nil
+	}
+	return err
 }
 
 func open(name string, cfg engine.Config) (*Device, error) {

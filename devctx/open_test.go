@@ -102,6 +102,13 @@ func TestAutoHidesNoMistakeAndNoFault(t *testing.T) {
 	t.Setenv("GPUASYNC_LIBCUDA", filepath.Join(t.TempDir(), "absent.so"))
 	wantError(t, testdev.ErrOf(devctx.Open("auto")), cudaffi.ErrNoDriver, "GPUASYNC_LIBCUDA")
 
+	for _, code := range []cudaffi.Code{803, 804, 999, cudaffi.ErrStubLibrary} {
+		t.Setenv("GPUASYNC_LIBCUDA", standin.Build(t, fmt.Sprint("-DINIT_RESULT=", int(code))))
+		wantError(t, testdev.ErrOf(devctx.Open("auto")), devctx.ErrUnavailable, code)
+	}
+	standin.Install(t).Fail("cuDevicePrimaryCtxRetain", 46, 0, standin.Always) // another process has the GPU to itself
+	wantError(t, testdev.ErrOf(devctx.Open("auto")), devctx.ErrUnavailable)
+
 	standin.Install(t).Fail("cuDevicePrimaryCtxRetain", cudaffi.ErrLaunchFailed, 0, standin.Always)
 	wantError(t, testdev.ErrOf(devctx.Open("auto")), devctx.ErrDeviceLost)
 }

@@ -1,6 +1,7 @@
 package webgpu
 
 import (
+	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -41,6 +42,11 @@ func openDevice(info driver.Info, adapter hal.ExposedAdapter, cfg driver.Config)
 	}
 	d := &device{info: info, limits: limits, hal: opened.Device, queue: q}
 	d.batches.dev = d
+	if info.Software {
+		if q.guard, err = d.newLoopGuard(); err != nil {
+			return nil, errors.Join(err, d.Close())
+		}
+	}
 	return d, nil
 }
 
@@ -75,6 +81,9 @@ func (d *device) NewEvent(timing bool) (driver.Event, error) {
 func (d *device) Close() error {
 	d.queue.close()
 	d.batches.trim()
+	if guard := d.queue.guard; guard != nil {
+		d.release(guard.memory)
+	}
 	d.hal.Destroy()
 	return nil
 }

@@ -4,8 +4,7 @@
 //	import _ "github.com/gpuasync/gpuasync/webgpu"
 //
 // Discrete GPUs come first, then integrated ones, and software Vulkan last.
-// "auto" then tries cuda, webgpu and cpu, and takes even software Vulkan before
-// the cpu device.
+// "auto" then tries cuda, webgpu and cpu, and passes over software Vulkan.
 //
 // With CGO_ENABLED=0, build with -tags nofakecgo. This package's library and
 // purego each bring a stand-in for runtime/cgo, and a program can link only one.

@@ -51,13 +51,17 @@ func (k *kernel) checkLimits() error {
 			return fmt.Errorf("@workgroup_size %v is not between 1 and the device's %v", code.Workgroup, limits.Threads)
 		}
 	}
+	storage := len(code.Storage)
+	if code.Guarded {
+		storage++
+	}
 	for _, need := range []struct {
 		what       string
 		have, most int
 	}{
 		{"threads in a workgroup", k.threads(), limits.ThreadsPerBlock},
 		{"bytes of var<workgroup>", code.WorkgroupBytes, int(device.MaxComputeWorkgroupStorageSize)},
-		{"storage buffers", len(code.Storage), int(device.MaxStorageBuffersPerShaderStage)},
+		{"storage buffers", storage, int(device.MaxStorageBuffersPerShaderStage)},
 		{"bytes of var<uniform>", code.UniformBytes(), int(device.MaxUniformBufferBindingSize)},
 	} {
 		if need.have > need.most {
@@ -102,6 +106,9 @@ func (k *kernel) layoutEntries() []gputypes.BindGroupLayoutEntry {
 	}
 	for _, s := range k.code.Storage {
 		add(s.Binding, gputypes.BufferBindingTypeStorage)
+	}
+	if k.code.Guarded {
+		add(k.code.GuardBinding, gputypes.BufferBindingTypeStorage)
 	}
 	if u := k.code.Uniform; u != nil {
 		add(u.Binding, gputypes.BufferBindingTypeUniform)

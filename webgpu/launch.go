@@ -52,7 +52,7 @@ func (l *launch) encode(b *batch) error {
 // bindGroup returns nil for a kernel without parameters.
 func (l *launch) bindGroup(b *batch) (hal.BindGroup, error) {
 	code := l.kernel.code
-	if len(code.Storage) == 0 && code.Uniform == nil {
+	if len(code.Storage) == 0 && code.Uniform == nil && !code.Guarded {
 		return nil, nil
 	}
 	var uniform driver.Span
@@ -86,6 +86,9 @@ func (l *launch) bindGroup(b *batch) (hal.BindGroup, error) {
 	}
 	if code.Uniform != nil {
 		entries = append(entries, groupEntry(code.Uniform.Binding, uniform))
+	}
+	if code.Guarded {
+		entries = append(entries, groupEntry(code.GuardBinding, b.dev.queue.guard.memory.Whole()))
 	}
 	group, err := b.newGroup(&hal.BindGroupDescriptor{Layout: l.kernel.groupLayout, Entries: entries})
 	if err == nil && keepable {

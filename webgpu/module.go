@@ -24,7 +24,11 @@ func (d *device) Load(src driver.Source) (driver.Module, error) {
 	if err != nil {
 		return nil, err
 	}
-	compiled, err := shader.Compile(text)
+	compile := shader.Compile
+	if d.queue.guard != nil {
+		compile = shader.CompileGuarded
+	}
+	compiled, err := compile(text)
 	if err != nil {
 		return nil, err
 	}

@@ -46,10 +46,14 @@ func TestNoAdapter(t *testing.T) {
 	}, noCUDA, "VK_DRIVER_FILES="+missing, "VK_ICD_FILENAMES="+missing)
 }
 
-func TestAutoTakesWebGPUWithoutCUDA(t *testing.T) {
+func TestAutoTakesWebGPUWithoutCUDAUnlessItIsSoftware(t *testing.T) {
 	firstAdapter(t)
 	inChild(t, func() {
-		wantAuto(t, providerName, "open cuda")
+		if testdev.Must(provider{}.List())(t)[0].Software {
+			wantAuto(t, "cpu", "only imitates a GPU")
+		} else {
+			wantAuto(t, providerName, "open cuda")
+		}
 		t.Setenv("GPUASYNC_DEVICE", "cpu")
 		wantAuto(t, "cpu", "GPUASYNC_DEVICE")
 	}, noCUDA)

@@ -69,6 +69,7 @@ func describe(ordinal int, a hal.ExposedAdapter) driver.Info {
 		Ordinal:  ordinal,
 		Name:     a.Info.Name,
 		Driver:   a.Info.DriverInfo,
+		Software: a.Info.DeviceType == gputypes.DeviceTypeCPU,
 		Queues:   1,
 		Features: driver.WGSL | driver.DeviceCopy | driver.Graphs | driver.HostBuffers,
 	}

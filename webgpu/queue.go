@@ -23,6 +23,7 @@ type queue struct {
 	// PollCompleted, but waiting for a fence reports it.
 	probe    hal.Fence
 	notifier *notifier // nil if the counters are polled
+	guard    *loopGuard
 
 	lost      atomic.Pointer[error]
 	submitted atomic.Uint64 // written under mu
@@ -136,6 +137,9 @@ func (q *queue) poll() {
 		switch reached := q.hal.PollCompleted(); {
 		case reached > submitted:
 			_ = q.lose("polling", errors.New("the device reports work that it was never given"))
+		case reached > last && q.guard.tripped():
+			// Later work must end before anyone hears of the loss and frees its memory.
+			_ = q.lose("running kernels", errors.Join(errLoopsCut, q.device.WaitIdle()))
 		case reached > last && q.check(0) == nil:
 			q.completed.Store(reached)
 		}

@@ -11,6 +11,8 @@ type Info struct {
 	MemoryBytes  int64
 	Major, Minor int // compute capability
 	Driver       string
+	// Software marks a driver that imitates a GPU on the host's processors.
+	Software bool
 	// Queues is how many streams can run without blocking one another.
 	Queues   int
 	Features Feature

@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/gogpu/naga"
+	"github.com/gogpu/naga/ir"
 	"github.com/gogpu/naga/spirv"
 
 	"github.com/gpuasync/gpuasync/internal/driver"
@@ -30,22 +31,30 @@ type Kernel struct {
 	Storage []Storage
 	// Uniform is nil if the kernel takes no scalars.
 	Uniform *Uniform
+	// Guarded says that the kernel takes a LoopGuard, at GuardBinding.
+	Guarded      bool
+	GuardBinding uint32
 }
 
 // Compile returns the kernels of text, sorted by name.
-func Compile(text string) (kernels []*Kernel, err error) {
+func Compile(text string) ([]*Kernel, error) { return compile(text, false) }
+
+// CompileGuarded is Compile for an adapter that may cut loops short. Kernels that have loops take a [LoopGuard].
+func CompileGuarded(text string) ([]*Kernel, error) { return compile(text, true) }
+
+func compile(text string, guarded bool) (kernels []*Kernel, err error) {
 	defer func() {
 		if r := recover(); r != nil {
 			kernels, err = nil, fmt.Errorf("%w: the WGSL compiler failed: %v", driver.ErrCompile, r)
 		}
 	}()
-	if kernels, err = compileAll(text); err != nil {
+	if kernels, err = compileAll(text, guarded); err != nil {
 		return nil, fmt.Errorf("%w: %w", driver.ErrCompile, err)
 	}
 	return kernels, nil
 }
 
-func compileAll(text string) ([]*Kernel, error) {
+func compileAll(text string, guarded bool) ([]*Kernel, error) {
 	sources, err := simplify.Kernels(text)
 	if err != nil {
 		return nil, err
@@ -55,7 +64,7 @@ func compileAll(text string) ([]*Kernel, error) {
 	}
 	kernels := make([]*Kernel, len(sources))
 	for i, source := range sources {
-		if kernels[i], err = compileKernel(source); err != nil {
+		if kernels[i], err = compileKernel(source, guarded); err != nil {
 			return nil, fmt.Errorf("kernel %s: %w", source.Name, err)
 		}
 	}
@@ -65,12 +74,8 @@ func compileAll(text string) ([]*Kernel, error) {
 
 // compileKernel compiles a module of one entry point, so kernels may reuse binding numbers.
 // naga's validator is left out: the source is checked, and it refuses a break in a switch.
-func compileKernel(source simplify.Kernel) (*Kernel, error) {
-	ast, err := naga.Parse(source.WGSL)
-	if err != nil {
-		return nil, err
-	}
-	m, err := naga.Lower(ast)
+func compileKernel(source simplify.Kernel, guarded bool) (*Kernel, error) {
+	m, err := lower(source.WGSL)
 	if err != nil {
 		return nil, err
 	}
@@ -78,6 +83,12 @@ func compileKernel(source simplify.Kernel) (*Kernel, error) {
 	k, err := describe(m, source)
 	if err != nil {
 		return nil, err
+	}
+	if guarded && hasLoops(source.WGSL) {
+		k.Guarded, k.GuardBinding = true, k.unusedBinding()
+		if m, err = lower(addLoopGuard(source.WGSL, k.GuardBinding)); err != nil {
+			return nil, err
+		}
 	}
 	code, err := naga.GenerateSPIRV(m, spirv.Options{Version: spirv.Version1_3})
 	if err != nil {
@@ -88,4 +99,12 @@ func compileKernel(source simplify.Kernel) (*Kernel, error) {
 	}
 	correctOpcodes(k.SPIRV)
 	return k, checkDeadEnds(k.SPIRV)
+}
+
+func lower(wgsl string) (*ir.Module, error) {
+	ast, err := naga.Parse(wgsl)
+	if err != nil {
+		return nil, err
+	}
+	return naga.Lower(ast)
 }

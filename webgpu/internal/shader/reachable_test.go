@@ -36,7 +36,7 @@ func TestNoNestingOfJumpsLeadsToADeadEnd(t *testing.T) {
 
 func TestADeadEndIsRefused(t *testing.T) {
 	_, err := compileKernel(simplify.Kernel{WGSL: `@compute @workgroup_size(1) fn main() {
-		var x = 1u; switch x { case 1u: { break; } default: { return; } } x = 2u; }`})
+		var x = 1u; switch x { case 1u: { break; } default: { return; } } x = 2u; }`}, false)
 	if !errors.Is(err, errDeadEnd) {
 		t.Errorf("got %v", err)
 	}
