@@ -2,9 +2,12 @@
 // service under load, checks every answer against float64, and prints the rate and latency.
 //
 // service.go is the part to copy. The weights are seeded, or come from a safetensors file
-// of a PyTorch Sequential whose Linear layers have a ReLU between each and the next:
+// of a PyTorch Sequential of Linear layers and the ReLUs between them:
 //
-//	safetensors.torch.save_file(model.state_dict(), "model.safetensors")
+//	safetensors.torch.save_model(model, "model.safetensors")
+//
+// Such a file has only weights, and cannot tell a ReLU from another activation. So the program
+// prints the model that it serves, which is also the one that it checks answers against.
 package main
 
 import (
@@ -60,7 +63,7 @@ func run(ctx context.Context, out io.Writer, o options) (err error) {
 		return err
 	}
 	defer dev.Close()
-	fmt.Fprintf(out, "%d layers, from %d inputs to %d outputs, on %s, %s\n", len(m), m.inputs(), m.outputs(), dev, dev.Info().Name)
+	fmt.Fprintf(out, "serving %v on %s, %s\n", m, dev, dev.Info().Name)
 	s, err := newService(ctx, dev, m)
 	if err != nil {
 		return err
@@ -84,7 +87,7 @@ func run(ctx context.Context, out io.Writer, o options) (err error) {
 		return fmt.Errorf("none of %d requests was answered within %v", late, o.deadline)
 	}
 	slices.Sort(latencies)
-	fmt.Fprintf(out, "%d clients got %d right answers, %.0f a second; %d requests ran out of time\n", o.clients, n, float64(n)/took.Seconds(), late)
+	fmt.Fprintf(out, "%d clients got %d answers that match that model in float64, %.0f a second; %d requests ran out of time\n", o.clients, n, float64(n)/took.Seconds(), late)
 	fmt.Fprintf(out, "latency: median %v, p99 %v\n", latencies[n/2].Round(time.Microsecond), latencies[n*99/100].Round(time.Microsecond))
 	fmt.Fprintf(out, "mean batch: %.1f\n", float64(after.Items-before.Items)/float64(after.Batches-before.Batches))
 	return nil

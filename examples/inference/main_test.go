@@ -82,6 +82,26 @@ func TestRunWithAFile(t *testing.T) {
 	}
 }
 
+func TestTheModelServedIsTheOneSaved(t *testing.T) {
+	// For the input (4, -1), layer 2 gives (7, -3).
+	for name, tc := range map[string]struct {
+		old, new, printed string
+		want              float32
+	}{
+		"with a ReLU":        {"", "", "2 → 2, ReLU → 1", 3.5},
+		"adjacent layers":    {"10.weight", "3.weight", "2 → 2 → 1", 9.5},
+		"a layer used twice": {`"format":"pt"`, `"4.weight":"2.weight","4.bias":"2.bias"`, "2 → 2, ReLU → 2, ReLU → 1", 4},
+	} {
+		m := testdev.Must(loadModel(saved(t, safetensors(strings.Replace(goodHeader, tc.old, tc.new, 1), goodData))))(t)
+		s, err := newService(t.Context(), testdev.Open(t, testdev.Name()), m)
+		needCublas(t, err)
+		if got := testdev.Must(s.Run(t.Context(), []float32{4, -1}))(t); got[0] != tc.want || m.String() != tc.printed {
+			t.Errorf("%s: %v gave %v, want %v", name, m, got, tc.want)
+		}
+		s.Close()
+	}
+}
+
 func TestABadInputFailsAlone(t *testing.T) {
 	m := seededModel(8, 16, 3)
 	s, err := newService(t.Context(), testdev.Open(t, testdev.Name()), m)
@@ -162,6 +182,13 @@ func TestDamagedFiles(t *testing.T) {
 		"both have byte 0":        edited("[8,12]", "[0,4]"),
 		"4 bytes of it belong":    safetensors(strings.Replace(goodHeader, "[12,20]", "[16,24]", 1), goodData+"\x00\x00\x00\x00"),
 		"element 0 is NaN":        safetensors(goodHeader, "\xff\xff\xff\xff"+goodData[4:]),
+		`"2.bias" twice`:          edited(`"2.weight":`, `"2.bias":{"dtype":"F16","shape":[2],"data_offsets":[8,12]},"2.weight":`),
+		`"dtype" twice`:           edited(`"BF16"`, `"BF16","dtype":"F16"`),
+		`"format" twice`:          edited(`"pt"`, `"pt","format":"np"`),
+		"needs a dtype":           edited(`"dtype":"F32"`, `"DTYPE":"F32"`),
+		"3 offsets":               edited("[0,8]", "[0,8,9]"),
+		"does not say how":        edited(`"format":"pt"`, `"4.weight":"2.weight"`),
+		`with "7.bias"`:           edited(`"format":"pt"`, `"4.weight":"7.weight","4.bias":"7.bias"`),
 		"not a matrix's":          edited("[2,2]", "[4]"),
 		"takes 1 inputs":          edited("[1,2]", "[2,1]"),
 		"2.bias has the shape":    edited(`"shape":[2],`, `"shape":[1,2],`),

@@ -143,7 +143,7 @@ func (w *worker) capture(rows int) (*graph.Graph, error) {
 		n := rows * l.outputs
 		steps = append(steps,
 			blas.Gemm(blas.Shape{M: rows, N: l.outputs, K: l.inputs, TransB: true}, 1, w.x[i], w.weights[i], 0, w.x[i+1]),
-			w.kernels.Activate(ops.Grid1D(n, 256), w.x[i+1], w.biases[i], w.floor(i), int32(l.outputs), int32(n)))
+			w.kernels.Activate(ops.Grid1D(n, 256), w.x[i+1], w.biases[i], l.floor(), int32(l.outputs), int32(n)))
 	}
 	return graph.Capture(w.dev, ops.Seq(append(steps, ops.Copy(hostOut, out))...))
 }
