@@ -13,17 +13,21 @@ import (
 // one of them can be a fatal error in the runtime.
 var takenSignals = [...]unix.Signal{unix.SIGINT, unix.SIGTERM, unix.SIGXFSZ}
 
-// keepingSignals runs compile so that the process keeps its signal handlers: on a
-// thread that the kernel forbids to change them, or failing that, by putting them
-// back afterwards.
-func keepingSignals(compile func()) {
+// OnGuardedThread runs fn on a thread of its own. The process keeps its signal handlers
+// across the calls that fn makes through guard: the kernel forbids that thread to change
+// them, or failing that, guard puts them back.
+func OnGuardedThread(fn func(guard func(call func()))) {
 	onSpareThread(func() {
 		if forbidHandlers() == nil {
-			compile()
+			fn(func(call func()) { call() })
 		} else {
-			restoringHandlers(compile)
+			fn(restoringHandlers)
 		}
 	})
+}
+
+func keepingSignals(compile func()) {
+	OnGuardedThread(func(guard func(func())) { guard(compile) })
 }
 
 // onSpareThread runs fn on a thread that ends with it.
@@ -43,7 +47,7 @@ func onSpareThread(fn func()) {
 	<-done
 }
 
-// forbidHandlers makes sigaction fail for takenSignals, on this thread for good.
+// forbidHandlers makes sigaction refuse new handlers for takenSignals, on this thread for good.
 func forbidHandlers() error {
 	// Other threads must get the signals: to die of one, Go changes its handler.
 	var blocked unix.Sigset_t
@@ -57,11 +61,16 @@ func forbidHandlers() error {
 	const (
 		load, jumpIfEqual, answer = unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, unix.BPF_RET | unix.BPF_K
 		// Offsets in struct seccomp_data.
-		callNumber, firstArgument = 0, 16
+		callNumber, firstArgument, secondArgument = 0, 16, 24
 	)
 	filter := []unix.SockFilter{
 		{Code: load, K: callNumber},
-		{Code: jumpIfEqual, K: unix.SYS_RT_SIGACTION, Jf: uint8(1 + len(takenSignals))},
+		{Code: jumpIfEqual, K: unix.SYS_RT_SIGACTION, Jf: uint8(5 + len(takenSignals))},
+		// With no new handler the call only reads the present one, which OpenMP must be able to do.
+		{Code: load, K: secondArgument},
+		{Code: jumpIfEqual, K: 0, Jf: 2},
+		{Code: load, K: secondArgument + 4},
+		{Code: jumpIfEqual, K: 0, Jt: uint8(1 + len(takenSignals))},
 		{Code: load, K: firstArgument},
 	}
 	for i, sig := range takenSignals {
