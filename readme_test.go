@@ -15,6 +15,7 @@ import (
 	"github.com/gpuasync/gpuasync/internal/testkit/kernels"
 	"github.com/gpuasync/gpuasync/internal/testkit/testdev"
 	"github.com/gpuasync/gpuasync/ops"
+	"github.com/gpuasync/gpuasync/torch"
 )
 
 var (
@@ -64,6 +65,17 @@ func readmeExample(ctx context.Context, hx []float32, clientGone <-chan struct{}
 		f.Cancel() // does not wait for the GPU; x and y live until their work ends
 	}
 	return f.Result()
+}
+
+// The README's model is only compiled here. examples/embed runs the same calls.
+func _(ctx context.Context, dev *devctx.Device, ids, mask *ops.Buffer[int64], vectors *ops.Buffer[float32], rows int) ([]float32, error) {
+	m, err := torch.Load(ctx, dev, "encoder.pt2")
+	if err != nil {
+		return nil, err
+	}
+	defer m.Close()
+	op := m.Forward(torch.In(ids, rows, 128), torch.In(mask, rows, 128), torch.Out(vectors, rows, 384))
+	return ops.Then(op, vectors.Download()).Run(ctx, dev)
 }
 
 func TestReadmeExampleRuns(t *testing.T) {
