@@ -60,6 +60,7 @@ var (
 		{20, action{"session-failure", (*worker).sessionFailure}},
 		{20, action{"graph", (*worker).captureAndReplay}},
 		{30, action{"change-lane", (*worker).changeLane}},
+		{0, action{"close-module", (*worker).closeModule}},
 		{0, action{"trim", func(w *worker) error { return w.dev.Trim() }}},
 	}
 	bulkActions = menu[action]{
@@ -73,6 +74,7 @@ var (
 		{40, action{"pipe", (*worker).smallPipe}},
 		{0, action{"large-pipe", (*worker).largePipe}},
 		{60, action{"flow", (*worker).runFlow}},
+		{20, action{"import", (*worker).importVector}},
 		{10, action{"foreign", (*worker).useForeign}},
 	}
 )

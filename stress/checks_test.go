@@ -94,10 +94,16 @@ func TestChecksCanFail(t *testing.T) {
 			return march{before: 2, after: 2, runs: never}.check(1, 1, 2)
 		}, "a signal shows 1 steps"},
 		"wrong data for a writer": {func(w *worker) error {
-			var dst sink
+			dst := sink{loan: w.newLoan()}
 			n, err := ops.DownloadInto(w.live, w.dev, &dst, w.bufs[0])
 			return errors.Join(err, dst.check(int(n), ramp{base: 7}, ramp{}, 1, 1))
 		}, "element 0 for a writer"},
+		"write after the call has returned": {func(w *worker) error {
+			dst := sink{loan: w.newLoan()}
+			dst.end()
+			_, err := dst.Write(nil)
+			return err
+		}, "after its call had returned"},
 		"transfer that stops short": {func(w *worker) error {
 			_, _, err := w.transfer("transfer", 8, func(context.Context) (int64, error) { return 4, nil })
 			return err

@@ -1,6 +1,7 @@
 package stress
 
 import (
+	"context"
 	"errors"
 	"sync/atomic"
 
@@ -61,4 +62,36 @@ func (m *mapping) retire() error {
 		return violation("element %d of imported memory was written after its release", i)
 	}
 	return m.unmap()
+}
+
+// importVector works on a vector through two imports of its address, in turn with the vector's own handle.
+func (w *worker) importVector() error {
+	if w.cuda == nil {
+		return nil
+	}
+	v := w.anyVector()
+	w.ledgerOf(w.rig).unseen++
+	lease, err := w.bufs[v].Export(context.Background())
+	if err != nil {
+		return err
+	}
+	defer lease.Release()
+	handles := []*ops.Buffer[uint32]{w.bufs[v]}
+	for range 2 {
+		imported, err := ops.Import[uint32](w.dev, lease.Pointer(), w.n, nil)
+		if err != nil {
+			return err
+		}
+		defer imported.Free()
+		handles = append(handles, imported)
+	}
+	for range 2 + w.rng.IntN(4) {
+		mul, add := w.anyAffine()
+		r := new(recipe)
+		r.add(w.slowAffineOf(oneOf(w.rng, handles...), w.n, mul, add), affineEffect(v, mul, add))
+		if err := w.cook(w.anyStyle(), r); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -6,6 +6,8 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
+	"sync/atomic"
+	"time"
 
 	"github.com/gpuasync/gpuasync/ops"
 )
@@ -36,7 +38,9 @@ func (w *worker) pipe(n int) error {
 	src, _ := binary.Append(nil, binary.NativeEndian, data.make(n)) // fails only for other types
 	src = src[:oneOf(w.rng, 4*n, 4*n, w.rng.IntN(4*n))]
 	sent, cancelled, err := w.transfer("UploadFrom", len(src)&^3, func(ctx context.Context) (int64, error) {
-		sent, err := ops.UploadFrom(ctx, w.target(), buf, bytes.NewReader(src))
+		reader := &slowReader{Reader: bytes.NewReader(src), loan: w.newLoan()}
+		defer reader.end()
+		sent, err := ops.UploadFrom(ctx, w.target(), buf, reader)
 		switch short := len(src) < 4*n; {
 		case short && err == nil:
 			return sent, violation("a reader ended early, and UploadFrom did not say so")
@@ -53,8 +57,9 @@ func (w *worker) pipe(n int) error {
 	if err := issue(w, w.sureStyle(), job[ops.Void]{op: w.slowAffineOf(buf, n, mul, add)}); err != nil {
 		return err
 	}
-	var dst sink
+	dst := sink{loan: w.newLoan()}
 	taken, _, err := w.transfer("DownloadInto", 4*n, func(ctx context.Context) (int64, error) {
+		defer dst.end()
 		return ops.DownloadInto(ctx, w.target(), &dst, buf)
 	})
 	if err != nil {
@@ -81,10 +86,42 @@ func (w *worker) transfer(name string, want int, call func(context.Context) (int
 	return int(n), cancelled, err
 }
 
+// A loan is the time for which a call may use a reader or a writer.
+type loan struct {
+	run   *run
+	delay time.Duration // of each use, so that a context may end meanwhile
+	ended atomic.Bool
+}
+
+func (w *worker) newLoan() *loan { return &loan{run: w.round.run, delay: moment(w.rng, longestPause)} }
+
+func (l *loan) end() { l.ended.Store(true) }
+
+func (l *loan) use() {
+	dawdle(l.delay)
+	if l.ended.Load() {
+		l.run.fail(violation("a reader or a writer was in use after its call had returned"))
+	}
+}
+
+type slowReader struct {
+	io.Reader
+	*loan
+}
+
+func (r *slowReader) Read(p []byte) (int, error) {
+	r.use()
+	return r.Reader.Read(p)
+}
+
 // A sink is a writer whose bytes can be checked.
-type sink struct{ bytes []byte }
+type sink struct {
+	bytes []byte
+	*loan
+}
 
 func (s *sink) Write(p []byte) (int, error) {
+	s.use()
 	s.bytes = append(s.bytes, p...)
 	return len(p), nil
 }

@@ -20,6 +20,7 @@ static CUresult kernel(command *c, const CUDA_KERNEL_NODE_PARAMS *p) {
     if (p->blockDimX * p->blockDimY * p->blockDimZ > 512 || p->sharedMemBytes > f->max_dynamic_shared || p->extra) return INVALID_VALUE;
     *c = (command){f->does, f, .cluster = f->does == &reporting ? atoi(f->name + 12) : 0};
     if (c->cluster > 8 && !f->non_portable) return INVALID_VALUE;
+    if (f->does == &bumping) c->dst = (CUdeviceptr)f->module->counter, c->unit = c->width = 4, c->rows = 1;
     if (f->does == &moving) {
         if (p->gridDimX > atoi(f->name + 4)) return INVALID_VALUE;
         c->rows = p->gridDimX, c->moves = copy_moves(p->kernelParams[0], c->rows);

@@ -23,7 +23,11 @@ CUresult cuMemcpyPeerAsync(CUdeviceptr dst, CUcontext to, CUdeviceptr src, CUcon
 CUresult cuDevicePrimaryCtxReset_v2(CUdevice d) {
     CALL;
     for (struct block **link = &blocks, *b; (b = *link);)
-        if (b->ordinal == d) *link = b->next, destroy(b);
-        else link = &b->next;
+        if (b->ordinal == d) {
+            *link = b->next;
+            if (!b->variable) destroy(b);
+        } else {
+            link = &b->next;
+        }
     return 0;
 }

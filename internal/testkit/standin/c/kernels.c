@@ -41,6 +41,7 @@ static void tally(const command *c) { *SIGNAL(0) += c->args[1]; }
 static void tally2(const command *c) { *SIGNAL(0) += 2 * c->args[1]; }
 static void affine(const command *c) { EACH_WORD WORDS(0)[i] = WORDS(0)[i] * c->args[1] + c->args[2]; }
 static void mix(const command *c) { EACH_WORD WORDS(0)[i] = WORDS(0)[i] * 31 + WORDS(1)[i] + c->args[2]; }
+static void bump(const command *c) { for (int i = 0; i < 4; i++) ((uint32_t *)c->dst)[i] += c->args[0]; }
 static void write_word(const command *c) { store(SIGNAL(0), c->args[1]); }
 static int gate(const command *c) { return load(SIGNAL(0)) != 0; }
 
@@ -88,6 +89,7 @@ static const struct behaviour
     moving = {"move", "", move},
     // A number that ends such a kernel's name is the cluster size that it was compiled for.
     reporting = {"launched_as", "84", report_launch},
+    bumping = {"bump", "4", bump}, // dst is its module's variable
     unknown = {"a kernel", "", idle},
     kernels[] = {
         {"delay", "t", idle},
@@ -107,6 +109,7 @@ static const struct behaviour *behaviour_of(const char *name) {
     if (!strncmp(name, "slow_scale_", 11)) name = "slow_scale";
     for (size_t i = 0; i < sizeof kernels / sizeof *kernels; i++)
         if (!strcmp(name, kernels[i].name)) return &kernels[i];
+    if (!strcmp(name, bumping.name)) return &bumping;
     if (!strncmp(name, moving.name, strlen(moving.name))) return &moving;
     return strncmp(name, reporting.name, strlen(reporting.name)) ? &unknown : &reporting;
 }

@@ -3,7 +3,7 @@
 enum { HOST_MEMORY = 1, DEVICE_MEMORY = 2 };
 
 struct CUmemPoolHandle_st { uint64_t used, reserved, threshold; };
-static struct block { struct block *next; char *start; size_t size; int type, ordinal; CUmemoryPool pool; } *blocks;
+static struct block { struct block *next; char *start; size_t size; int type, ordinal; CUmemoryPool pool; int variable; } *blocks; // a variable's block is its module's
 
 // The most pinned memory, registered or allocated, and the most device memory.
 #ifndef HOST_BYTES

@@ -3,7 +3,7 @@
 // if the module's text says "tally2 is picky".
 
 struct CUfunc_st { CUfunction next; CUmodule module; const struct behaviour *does; char name[64]; int max_dynamic_shared, non_portable; };
-struct CUmod_st { CUfunction functions; int picky, graph_nodes; uint32_t counter[4]; };
+struct CUmod_st { CUfunction functions; int picky, graph_nodes; uint32_t counter[4]; struct block variable; };
 
 static int named(CUfunction f, const char *name) { return !strcmp(f->name, name); }
 
@@ -28,6 +28,8 @@ CUresult cuModuleLoadDataEx(CUmodule *m, const void *image, unsigned n, CUjit_op
     }
     if (strstr(image, "__cudaCDP2")) return 218; // the device runtime has not been linked in
     *m = make(sizeof **m);
+    (*m)->variable = (struct block){blocks, (char *)(*m)->counter, sizeof (*m)->counter, DEVICE_MEMORY, current - contexts, .variable = 1};
+    blocks = &(*m)->variable;
     (*m)->picky = strstr(image, "tally2 is picky") != NULL;
     return 0;
 }
@@ -36,7 +38,9 @@ CUresult cuModuleLoadDataEx(CUmodule *m, const void *image, unsigned n, CUjit_op
 CUresult cuModuleUnload(CUmodule m) {
     CALL_IN_CONTEXT;
     if (m->graph_nodes) return INVALID_HANDLE;
-    check_module_unused(m);
+    check_module_unused(m), check_memory_unused(m->counter, sizeof m->counter);
+    struct block **link = find((CUdeviceptr)m->counter);
+    if (*link) *link = m->variable.next;
     for (CUfunction f = m->functions, next; f; f = next) next = f->next, free(f);
     return destroy(m);
 }
