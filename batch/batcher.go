@@ -112,7 +112,8 @@ func (b *Batcher[In, Out]) Run(ctx context.Context, in In) (out Out, err error) 
 // While the queue is full it waits for room, in turn.
 //
 // Ending ctx or cancelling the future makes the caller leave. The item is the caller's
-// again once the future has resolved, so after an Await that gives up, call Cancel.
+// again once the future has resolved, as it has when an Await with the same ctx returns. After
+// an Await with another context gives up, call Cancel.
 func (b *Batcher[In, Out]) Submit(ctx context.Context, in In) *future.Future[Out] {
 	return b.submit(ctx, in, true)
 }

@@ -113,8 +113,7 @@ func callSomehow(b *batch.Batcher[*parcel, int], p *parcel, random *rand.Rand) (
 	if random.IntN(3) == 0 {
 		f.Cancel()
 	}
-	<-f.Done()
-	return f.Result()
+	return f.Await(ctx)
 }
 
 // With so few callers nobody comes later to wake a worker that was missed.

@@ -205,30 +205,58 @@ func TestAnswersStandWhenTheirBatchFails(t *testing.T) {
 	testdev.WantError(t, testdev.ErrOf(bad.Await(t.Context())), errMine)
 }
 
-func TestCancelWaitsForTheCallbackThatHasTheItem(t *testing.T) {
-	var reading atomic.Bool
-	entered, cancelling := make(chan struct{}), make(chan struct{})
-	b := start(t, config{MaxSize: 1}, func(ctx context.Context, b *ints) error {
-		b.Read(func(int, int) error {
-			reading.Store(true)
-			defer reading.Store(false)
-			close(entered)
-			<-cancelling
-			for range 1000 {
-				runtime.Gosched()
+func TestLeavingWaitsForTheCallbackThatHasTheItem(t *testing.T) {
+	for name, leave := range map[string]func(context.Context, context.CancelFunc, *future.Future[int]) error{
+		"Cancel": func(_ context.Context, _ context.CancelFunc, f *future.Future[int]) error {
+			f.Cancel()
+			return testdev.ErrOf(f.Result())
+		},
+		"Await with the item's context": func(ctx context.Context, cancel context.CancelFunc, f *future.Future[int]) error {
+			cancel()
+			return testdev.ErrOf(f.Await(ctx))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var reading atomic.Bool
+			entered, leaving := make(chan struct{}), make(chan struct{})
+			b := start(t, config{MaxSize: 1}, func(ctx context.Context, b *ints) error {
+				b.Read(func(int, int) error {
+					reading.Store(true)
+					defer reading.Store(false)
+					close(entered)
+					<-leaving
+					for range 1000 {
+						runtime.Gosched()
+					}
+					return nil
+				})
+				<-ctx.Done()
+				b.Answer(func(int, int) (int, error) { t.Error("an item was used after its caller left"); return 0, nil })
+				return nil
+			})
+			ctx, cancel := context.WithCancel(t.Context())
+			defer cancel()
+			f := b.Submit(ctx, 1)
+			<-entered
+			close(leaving)
+			err := leave(ctx, cancel, f)
+			if reading.Load() {
+				t.Error("the caller left while its item was being read")
 			}
-			return nil
+			wantStarted(t, err, context.Canceled)
 		})
-		<-ctx.Done()
-		b.Answer(func(int, int) (int, error) { t.Error("an item was used after its caller left"); return 0, nil })
-		return nil
-	})
-	f := b.Submit(t.Context(), 1)
-	<-entered
-	close(cancelling)
-	if f.Cancel(); reading.Load() {
-		t.Error("Cancel returned while the item was being read")
 	}
+}
+
+func TestAnAwaitWithAnotherContextLeavesTheItem(t *testing.T) {
+	withRig(t, config{MaxSize: 1}, func(t *testing.T, r *rig) {
+		f := r.Submit(t.Context(), 1)
+		brief, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		testdev.WantError(t, testdev.ErrOf(f.Await(brief)), context.DeadlineExceeded)
+		r.open()
+		wantResult(t, f, 2)
+	})
 }
 
 // onCallersGoroutine reports whether a batch function was called from within Run.

@@ -125,3 +125,44 @@ func ExampleConfig() {
 	// cannot be shouted
 	// 1 of 3 failed
 }
+
+// Each device has three workers. When a device is closed or lost its workers retire, each after
+// failing one batch, and the others serve on.
+func Example_severalDevices() {
+	const most, perDevice = 64, 3
+	ctx := context.Background()
+	devices := []*devctx.Device{must(devctx.Open("cpu")), must(devctx.Open("cpu"))}
+	defer devices[1].Close()
+
+	// Workers are claimed in order, so this spreads a light load over the devices too.
+	deviceOf := func(worker int) *devctx.Device { return devices[worker%len(devices)] }
+	buffers := make([]*ops.Buffer[float32], perDevice*len(devices))
+	for worker := range buffers {
+		buffers[worker] = must(ops.Alloc[float32](deviceOf(worker), most))
+	}
+	echo := must(batch.New(batch.Config[float32]{MaxSize: most, Workers: len(buffers)},
+		func(ctx context.Context, b *batch.Batch[float32, float32]) error {
+			x, host := buffers[b.Worker()], make([]float32, most)
+			b.Read(func(i int, in float32) error {
+				host[i] = in
+				return nil
+			})
+			out, err := ops.Then(x.Upload(host), x.Download()).Run(ctx, deviceOf(b.Worker()))
+			if err != nil {
+				return err
+			}
+			b.Answer(func(i int, _ float32) (float32, error) { return out[i], nil })
+			return nil
+		}))
+	defer echo.Close()
+
+	_ = devices[0].Close()
+	for {
+		out, err := echo.Run(ctx, 7)
+		if !errors.Is(err, devctx.ErrClosed) { // running twice does no harm here
+			fmt.Println(out, err, echo.Stats().Retired > 0)
+			break
+		}
+	}
+	// Output: 7 <nil> true
+}

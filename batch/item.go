@@ -169,5 +169,13 @@ func (it *item[In, Out]) Cancel(cause error) {
 	}
 }
 
+// Settle makes the item a [promise.Follower]: an Await that shares the item's context does not
+// return while a callback still has the item.
+func (it *item[In, Out]) Settle() {
+	if it.ctx.Err() != nil {
+		it.Cancel(promise.ContextError(it.ctx))
+	}
+}
+
 // Spin does nothing: only a worker can bring the result nearer.
 func (it *item[In, Out]) Spin() {}
