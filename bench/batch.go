@@ -145,7 +145,7 @@ const (
 // batchOverload compares the answers that come in time when most callers cannot have one with
 // those when all can. A caller whose request fails makes another at once.
 func (r *rig) batchOverload() error {
-	grid, err := r.fillingGrid(1)
+	grid, err := fillingGrid(r.delay, 1)
 	if err != nil {
 		return err
 	}
