@@ -4,6 +4,7 @@ import (
 	_ "embed"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/ebitengine/purego"
@@ -69,7 +70,7 @@ func TestGraphsShareAHandleButNoWorkspace(t *testing.T) {
 		if grew := dev.Stats().DeviceBytes - before; grew != 40<<20 {
 			t.Errorf("ten graphs took %d bytes", grew)
 		}
-		if err := r.attempt(nil, 0); err != nil || lib.lastWorkspace() != 0 {
+		if err := r.attempt(nil, 0); err != nil || seen[lib.lastWorkspace()] {
 			t.Errorf("the lane's product gave %v, with the workspace %#x", err, lib.lastWorkspace())
 		}
 		if err := dev.Close(); err != nil || lib.handles() != 1 || lib.ContextRefs(0) == 0 {
@@ -78,24 +79,58 @@ func TestGraphsShareAHandleButNoWorkspace(t *testing.T) {
 	}
 }
 
+func TestManyStreamsShareAFewHandles(t *testing.T) {
+	const handleBytes, mostHandles = 64 << 20, 4
+	lib := imitate(t)
+	dev := testdev.Open(t, "cuda")
+	var all sync.WaitGroup
+	var products []func()
+	for range 16 {
+		r, stream := newTrial(t, dev, float32s, small, 0), testdev.Must(dev.NewStream(0))(t)
+		defer stream.Close()
+		products = append(products, func() {
+			if _, err := r.gemm.Run(t.Context(), stream); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	before := dev.Stats()
+	for _, product := range products {
+		all.Go(product)
+	}
+	all.Wait()
+	if err := dev.Trim(); err != nil {
+		t.Fatal(err)
+	}
+	after, handles := dev.Stats(), int64(lib.handles())
+	if handles > mostHandles || after.DeviceBytes != before.DeviceBytes || after.ReservedBytes-before.ReservedBytes != handles*handleBytes {
+		t.Errorf("with %d handles, the counts went from %+v to %+v", handles, before, after)
+	}
+}
+
 func TestFailuresOfCublas(t *testing.T) {
 	lib := imitate(t)
-	dev := testdev.Open(t, "cuda", devctx.WithLanes(1), devctx.WithMemoryLimit(1<<20))
-	r := newTrial(t, dev, float32s, small, 0)
-	lib.failNext(3)
-	testdev.WantError(t, r.attempt(nil, 0), devctx.ErrOutOfMemory, "cublasCreate_v2: CUBLAS_STATUS_ALLOC_FAILED")
-	if err := r.attempt(nil, 0); err != nil {
-		t.Error(err)
+	r := newTrial(t, testdev.Open(t, "cuda"), float32s, small, 0)
+	for _, call := range []string{"making a handle", "a product"} {
+		trims := lib.Calls("cuMemPoolTrimTo")
+		lib.failNext(3)
+		if err := r.attempt(nil, 0); err != nil || lib.Calls("cuMemPoolTrimTo") == trims {
+			t.Errorf("when %s ran out of memory, the spare was not given back, or the retry failed: %v", call, err)
+		}
 	}
 	lib.failNext(7)
 	testdev.WantError(t, r.attempt(nil, 0), devctx.ErrDriver, "cublasGemmEx: CUBLAS_STATUS_INVALID_VALUE")
-	testdev.WantError(t, testdev.ErrOf(graph.Capture(dev, r.gemm)), devctx.ErrOutOfMemory, "workspace")
+
+	for limit, lacking := range map[int64]string{1 << 20: "a handle", 65 << 20: "a workspace"} {
+		limited := newTrial(t, testdev.Open(t, "cuda", devctx.WithMemoryLimit(limit)), float32s, small, 0)
+		testdev.WantError(t, limited.attempt(nil, 0), devctx.ErrOutOfMemory, lacking, "limit")
+	}
 
 	t.Setenv("GPUASYNC_LIBCUBLAS", filepath.Join(t.TempDir(), "absent"))
 	testdev.WantError(t, newTrial(t, testdev.Open(t, "cuda"), float32s, small, 0).attempt(nil, 0), cudaffi.ErrNoLibrary, "absent")
 }
 
-// The driver is asked, since the device does not count what cuBLAS allocates.
+// The driver is asked, since the device only estimates what cuBLAS allocates.
 func TestTheMemoryOfManyGraphs(t *testing.T) {
 	if !strings.HasPrefix(testdev.Name(), "cuda") {
 		t.Skip("needs a GPU")

@@ -1,19 +1,17 @@
 package blas
 
-// A cuBLAS handle costs about 32 MiB on a recent GPU, mostly for its workspace, where
-// kernels keep partial sums. Two products that may run at once must not share a workspace.
+// A cuBLAS handle takes up to 64 MiB, so a GPU has only a few, and a product borrows one just
+// while it is being enqueued. What is enqueued points not to the handle's workspace, where kernels
+// keep partial sums, but to one that was set for the call.
 //
-// A lane runs one product at a time, so it keeps a handle, and uses the handle's own workspace.
+// Two products that may run at once must not share a workspace. A lane runs one product at a time,
+// so those in flight on it share one, which is a buffer of the device and is freed with the last
+// of them. Any two graphs may run at once, so each keeps its own. That is enough, because its
+// products run in order and CUDA never overlaps two launches of one graph. A graph that is
+// replayed inside another capture is recorded anew, with the workspace of the outer one.
 //
-// Any two graphs may run at once, so each has a small workspace to itself. That is enough,
-// because its products run in order and CUDA never overlaps two launches of one graph. A
-// graph that is replayed inside another capture is recorded anew, with the workspace of the
-// outer one. A graph needs a handle only while a product is being recorded: what is recorded
-// points to the workspace that was set, and not to the handle's. So it borrows one for that
-// call, and all graphs share as many handles as there have been captures at once.
-//
-// Handles are never destroyed, because that waits for every kernel on the GPU and ruins
-// any capture that another thread has open. A closed device's go to the next that needs one.
+// Handles are never destroyed, because that waits for every kernel on the GPU and ruins any
+// capture that another thread has open.
 
 import (
 	"context"
@@ -21,88 +19,101 @@ import (
 	"sync"
 	"unsafe"
 
-	"github.com/ebitengine/purego"
-
-	"github.com/gpuasync/gpuasync/cudaffi"
-	"github.com/gpuasync/gpuasync/devctx"
 	"github.com/gpuasync/gpuasync/internal/cu"
+	"github.com/gpuasync/gpuasync/internal/driver"
 	"github.com/gpuasync/gpuasync/internal/resource"
 	"github.com/gpuasync/gpuasync/internal/session"
 	"github.com/gpuasync/gpuasync/ops"
 )
 
-// graphWorkspace is what NVIDIA advises for GPUs before Hopper. With less than it would
-// like, cuBLAS picks a kernel that needs less.
-const graphWorkspace = 4 << 20
+const (
+	mostHandles = 4
+	// NVIDIA advises the large workspace from Hopper on. With less than it would like, cuBLAS picks
+	// a kernel that needs less, which for a long, thin product can take twice the time.
+	smallWorkspace, largeWorkspace = 4 << 20, 32 << 20
+)
+
+func advisedWorkspace(store *resource.Store) int {
+	if store.Domain.Info.Major >= 9 {
+		return largeWorkspace
+	}
+	return smallWorkspace
+}
 
 // A binding is what products keep for one stream: that of a lane, or of a graph's capture.
 type binding struct {
 	pool      *handlePool
-	stream    uintptr
-	handle    handle           // a lane's
-	workspace *resource.Buffer // a graph's
+	workspace resource.Weak
 }
 
 // withHandle calls use with a handle that enqueues on the session's stream.
 func withHandle(s *ops.Session, use func(*cublas, handle) error) error {
-	b, err := ops.Cached(s, func() (*binding, error) { return bind(s) }, (*binding).release)
+	core := (*session.Session)(s)
+	store := core.Store()
+	stream, err := s.Stream()
 	if err != nil {
 		return err
 	}
-	lib := b.pool.lib
-	if b.workspace == nil {
-		return use(lib, b.handle)
-	}
-	h, err := b.pool.take(b.stream)
+	b, err := ops.Cached(s, func() (*binding, error) {
+		pool, err := poolOf(store.Domain.Info.Ordinal)
+		return &binding{pool: pool}, err
+	}, nil)
 	if err != nil {
 		return err
 	}
-	defer b.pool.put(h)
-	if err := lib.call(lib.setWorkspace, uintptr(h), b.workspace.Span().Addr(), graphWorkspace); err != nil {
+	slot, err := b.pool.borrow(store)
+	if err != nil {
+		return fmt.Errorf("a handle for cuBLAS: %w", err)
+	}
+	defer slot.mu.Unlock()
+	workspace, err := b.workspaceFor(core)
+	if err != nil {
+		return fmt.Errorf("a workspace for cuBLAS: %w", err)
+	}
+
+	lib, h := b.pool.lib, slot.handle
+	if err := lib.call(lib.setStream, uintptr(h), stream); err != nil {
 		return err
 	}
-	return use(lib, h)
+	if err := lib.call(lib.setMathMode, uintptr(h), fullPrecisionSums); err != nil {
+		return err
+	}
+	if err := lib.call(lib.setWorkspace, uintptr(h), workspace.Addr(), uintptr(workspace.Len)); err != nil {
+		return err
+	}
+	// cuBLAS loads each kernel when it is first used.
+	return store.WithRoom(func() error { return use(lib, h) })
 }
 
-func bind(s *ops.Session) (b *binding, err error) {
-	b = new(binding)
-	if b.stream, err = s.Stream(); err != nil {
-		return nil, err
+// workspaceFor returns the stream's workspace, which the session's op or graph then keeps alive.
+func (b *binding) workspaceFor(s *session.Session) (driver.Span, error) {
+	res := b.workspace.Retain()
+	if res == nil {
+		size := advisedWorkspace(s.Store())
+		if s.InGraph() || s.Store().HasLimit() { // there may be many graphs, or little room
+			size = smallWorkspace
+		}
+		buffer, err := s.Store().AllocForOp(context.Background(), true, size, resource.ElementOf[byte]())
+		if err != nil {
+			return driver.Span{}, err
+		}
+		defer buffer.Free()
+		b.workspace = buffer.Resource().Weak()
+		res = b.workspace.Retain()
 	}
-	if b.pool, err = poolOf(s.Device().Info().Ordinal); err != nil {
-		return nil, err
-	}
-	capturing, err := b.pool.isCapturing(b.stream)
-	if err != nil {
-		return nil, err
-	}
-	if !capturing {
-		b.handle, err = b.pool.take(b.stream)
-		return b, err
-	}
-	b.workspace, err = (*session.Session)(s).Store().AllocForOp(context.Background(), true, graphWorkspace, resource.ElementOf[byte]())
-	if err != nil {
-		return nil, fmt.Errorf("the graph's workspace: %w", err)
-	}
-	return b, nil
+	workspace := res.Whole()
+	return workspace, s.Keep(res)
 }
 
-// release runs once the stream's work, or the graph's last replay, has ended.
-func (b *binding) release() {
-	if b.workspace == nil {
-		b.pool.put(b.handle)
-	} else {
-		b.workspace.Free()
-	}
-}
-
-// A handlePool is the handles of one GPU that nobody is using.
+// A handlePool is the handles of one GPU.
 type handlePool struct {
-	lib         *cublas
-	captureInfo uintptr
+	lib   *cublas
+	slots [mostHandles]handleSlot
+}
 
-	mu   sync.Mutex
-	idle []handle // mu
+type handleSlot struct {
+	mu     sync.Mutex // held while the handle is borrowed
+	handle handle     // mu; 0 until it is first needed
 }
 
 type poolKey struct {
@@ -135,9 +146,6 @@ func poolOf(ordinal int) (*handlePool, error) {
 	if p.lib, err = bindCublas(library); err != nil {
 		return nil, err
 	}
-	if p.captureInfo, err = api.Driver.Symbol("cuStreamGetCaptureInfo_v2"); err != nil {
-		return nil, err
-	}
 	// The handles outlive any device, so their context must too.
 	gpu, err := api.Device(ordinal)
 	if err != nil {
@@ -153,51 +161,44 @@ func poolOf(ordinal int) (*handlePool, error) {
 	return p, nil
 }
 
-func (p *handlePool) isCapturing(stream uintptr) (bool, error) {
-	var (
-		status       int32
-		nodes, count uintptr
-	)
-	result, _, _ := purego.SyscallN(p.captureInfo, stream, uintptr(unsafe.Pointer(&status)), 0, 0,
-		uintptr(unsafe.Pointer(&nodes)), uintptr(unsafe.Pointer(&count)))
-	if code := cudaffi.Code(result); code != 0 {
-		return false, fmt.Errorf("%w: cuStreamGetCaptureInfo: %w", devctx.ErrDriver, code)
+// borrow returns a slot that is locked and has a handle. The store counts the handles up to the
+// last that it has used. One with a limit uses only the first, so that its count does not depend on timing.
+func (p *handlePool) borrow(store *resource.Store) (*handleSlot, error) {
+	for i := 0; i < mostHandles && !store.HasLimit(); i++ {
+		if !p.slots[i].mu.TryLock() {
+			continue
+		}
+		slot, err := p.fill(i, store)
+		if err == nil || i == 0 {
+			return slot, err
+		}
+		break // there is no room for another handle
 	}
-	return status != 0, nil
+	p.slots[0].mu.Lock()
+	return p.fill(0, store)
 }
 
-// take returns a handle for the stream. Setting the stream also puts the handle back on
-// its own workspace, if a graph had it last.
-func (p *handlePool) take(stream uintptr) (h handle, err error) {
-	p.mu.Lock()
-	if last := len(p.idle) - 1; last >= 0 {
-		h, p.idle = p.idle[last], p.idle[:last]
-	}
-	p.mu.Unlock()
-
-	lib := p.lib
-	if h == 0 {
-		if h, err = lib.newHandle(); err != nil {
-			return 0, err
-		}
-	}
-	if err = lib.call(lib.setStream, uintptr(h), stream); err == nil {
-		err = lib.call(lib.setMathMode, uintptr(h), fullPrecisionSums)
+// fill gives a locked slot its handle, or else unlocks it.
+func (p *handlePool) fill(i int, store *resource.Store) (*handleSlot, error) {
+	slot := &p.slots[i]
+	err := store.CountLibrary(int64((i + 1) * 2 * advisedWorkspace(store))) // a handle was measured to take two
+	if err == nil && slot.handle == 0 {
+		err = store.WithRoom(func() (err error) {
+			slot.handle, err = p.lib.newHandle()
+			return err
+		})
 	}
 	if err != nil {
-		p.put(h)
+		slot.mu.Unlock()
+		return nil, err
+	}
+	return slot, nil
+}
+
+func (lib *cublas) newHandle() (handle, error) {
+	var h handle
+	if err := lib.call(lib.create, uintptr(unsafe.Pointer(&h))); err != nil {
 		return 0, err
 	}
 	return h, nil
-}
-
-func (lib *cublas) newHandle() (h handle, err error) {
-	err = lib.call(lib.create, uintptr(unsafe.Pointer(&h)))
-	return h, err
-}
-
-func (p *handlePool) put(h handle) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.idle = append(p.idle, h)
 }

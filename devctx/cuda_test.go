@@ -127,7 +127,7 @@ func TestCUDAFailedOpenLeavesNothing(t *testing.T) {
 	drv := standin.Install(t)
 	ok(t, testdev.Open(t, "cuda").Close())
 	live, refs := drv.Live(), drv.ContextRefs(0)
-	drv.Fail("cuStreamCreateWithPriority", cudaffi.ErrOutOfMemory, 3, 1)
+	drv.Fail("cuStreamCreateWithPriority", cudaffi.ErrOutOfMemory, 3, 2) // and its retry
 	wantError(t, testdev.ErrOf(devctx.Open("cuda")), devctx.ErrOutOfMemory)
 	if drv.Live() != live || drv.ContextRefs(0) != refs {
 		t.Errorf("%d objects and %d references, want %d and %d", drv.Live(), drv.ContextRefs(0), live, refs)

@@ -54,8 +54,8 @@ func (d *Device) Stats() Stats { return Stats(d.core().Stats()) }
 // and all that was released has been freed. Under steady load there may be none.
 func (d *Device) WaitIdle(ctx context.Context) error { return d.core().Domain().WaitIdle(ctx) }
 
-// Trim returns spare device memory and the memory of freed host buffers to the
-// system. It can stall every stream on the GPU until running kernels end.
+// Trim returns spare device memory and the memory of freed host buffers to the system now,
+// rather than after a few seconds unused. It can stall every stream on the GPU until running kernels end.
 func (d *Device) Trim() error { return wrap("trim", d.core().Store().Trim()) }
 
 // Close refuses new work, wakes blocked submitters, waits for the work in flight,
@@ -64,8 +64,8 @@ func (d *Device) Trim() error { return wrap("trim", d.core().Store().Trim()) }
 func (d *Device) Close() error { return d.Shutdown(context.Background()) }
 
 // Shutdown is Close with a bound. If ctx ends first, it fails the pending futures
-// with [ErrClosed], leaks the device's memory rather than free it under running
-// work, and returns ctx's error.
+// with [ErrClosed], and returns ctx's error. The device's memory is then freed, and
+// release functions are called, once the running work has ended.
 func (d *Device) Shutdown(ctx context.Context) error { return d.core().Shutdown(ctx) }
 
 func wrap(what string, err error) error {

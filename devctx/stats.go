@@ -30,7 +30,7 @@ type Stats struct {
 	// Buffers, HostBuffers, Modules and Graphs count what is alive, through a
 	// handle or through work in flight. Views of one allocation count once.
 	Buffers, HostBuffers, Modules, Graphs int
-	// DeviceBytes is in live buffers, and ReservedBytes in the pool, spare included.
+	// DeviceBytes is in live buffers, and ReservedBytes in the pool, spare included, and in cuBLAS's handles.
 	DeviceBytes, ReservedBytes int64
 	// HostBytes is in live host buffers and StagingBytes in use by copies.
 	// PinnedBytes is all that is pinned for both, spare included.

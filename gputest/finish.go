@@ -26,10 +26,10 @@ func (c *Control) finish() error {
 
 func (c *Control) close() error {
 	err := c.engine.Shutdown(context.Background())
+	<-c.engine.Freed() // the test's own Shutdown may have given up
 	if failed := c.engine.Domain().WaitIdle(context.Background()); failed != nil {
 		// Even closed graphs keep their buffers now, so the census proves nothing.
-		// A Shutdown that gave up has also left the streams running.
-		return errors.Join(err, c.cpu.Close())
+		return err
 	}
 	return errors.Join(err, c.leaks())
 }

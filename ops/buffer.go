@@ -12,8 +12,8 @@ import (
 // of those. Types that hold an int, a uint or a Go pointer are refused.
 //
 // The memory lives until every handle to it is freed and the work that uses it has
-// ended. A handle dropped without Free is freed by the garbage collector, which
-// knows nothing of how full the device is.
+// ended. A handle dropped without Free is freed by the garbage collector, which an
+// allocation that finds no room runs. That is slow, so call Free.
 type Buffer[T any] resource.Buffer
 
 // Alloc allocates n zeroed elements from the device's pool.

@@ -13,7 +13,7 @@ import (
 type HostBuffer[T any] resource.Buffer
 
 // AllocHost allocates n zeroed elements of pinned memory. Pinning is slow, so the
-// device keeps freed memory for reuse until Trim or Close, or until no more can be pinned.
+// device keeps freed memory for a few seconds, up to twice the recent peak of use in all.
 func AllocHost[T any](dev *devctx.Device, n int) (*HostBuffer[T], error) {
 	b, err := storeOf(dev).AllocHost(n, resource.ElementOf[T]())
 	return (*HostBuffer[T])(b), wrap("alloc host", err)

@@ -12,6 +12,7 @@ import (
 	"github.com/ebitengine/purego"
 
 	"github.com/gpuasync/gpuasync/cudaffi"
+	"github.com/gpuasync/gpuasync/internal/driver"
 )
 
 // The driver's handles.
@@ -31,7 +32,8 @@ type (
 // An API is a loaded driver, safe for concurrent use.
 type API struct {
 	Driver *cudaffi.Driver
-	addrs  []uintptr // by symbol; 0 for an optional one that is absent
+	addrs  []uintptr        // by symbol; 0 for an optional one that is absent
+	spares []*driver.Spares // by ordinal
 }
 
 // loaded maps an address inside each driver library to its one API.
@@ -49,6 +51,9 @@ func Load() (*API, error) {
 			return nil, fmt.Errorf("%w: %w; install a current NVIDIA driver", cudaffi.ErrOldDriver, err)
 		}
 	}
+	for range drv.DeviceCount() {
+		a.spares = append(a.spares, new(driver.Spares))
+	}
 	first, _ := loaded.LoadOrStore(a.addrs[cuLaunchKernel], a)
 	return first.(*API), nil
 }
@@ -65,6 +70,9 @@ func (a *API) invoke(s symbol, args []uintptr) cudaffi.Code {
 		return cudaffi.ErrNotSupported
 	}
 	r, _, _ := purego.SyscallN(a.addrs[s], args...)
+	if cudaffi.Code(r) == cudaffi.ErrOutOfMemory && a.madeRoomFor(s) {
+		r, _, _ = purego.SyscallN(a.addrs[s], args...)
+	}
 	return cudaffi.Code(r)
 }
 

@@ -62,6 +62,7 @@ func (d *device) start(cfg driver.Config) (err error) {
 	}
 
 	d.heap, err = newHeap(d.gpu)
+	_, d.info.FreeStalls = d.heap.(*plainHeap)
 	return err
 }
 

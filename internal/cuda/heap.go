@@ -2,10 +2,11 @@ package cuda
 
 import (
 	"errors"
+	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/gpuasync/gpuasync/internal/cu"
-	"github.com/gpuasync/gpuasync/internal/driver"
 )
 
 // A heap is where a device's memory comes from.
@@ -34,25 +35,54 @@ func newHeap(g *gpu) (heap, error) {
 		_ = g.api.DestroyPool(pool) // the first error is the cause
 		return nil, err
 	}
-	return &poolHeap{g.api, pool, s}, nil
+	return &poolHeap{api: g.api, ordinal: g.info.Ordinal, stream: s, made: []cu.Pool{pool}, byTier: [tiers]cu.Pool{pool}}, nil
 }
+
+// A pool takes memory from the system in pieces of 32 MiB, and cannot give back one that holds any
+// buffer. So that small, lasting buffers do not pin the pieces that large ones leave, each tier
+// of sizes has its own pool. tierLimits is the largest size of each tier but the last.
+var tierLimits = [tiers - 1]int{64 << 10, 1 << 20, 8 << 20, 64 << 20}
+
+const tiers = 5
 
 // A poolHeap orders its allocations and frees on a stream that carries no work.
 // Waiting for that stream makes memory usable on every other, and waits for no kernel.
 type poolHeap struct {
-	api    *cu.API
-	pool   cu.Pool
-	stream cu.Stream
+	api     *cu.API
+	ordinal int
+	stream  cu.Stream
+
+	mu     sync.Mutex     // held across making a pool
+	made   []cu.Pool      // mu
+	byTier [tiers]cu.Pool // mu; 0 until the tier is first used
+}
+
+func (h *poolHeap) poolFor(size int) cu.Pool {
+	tier, _ := slices.BinarySearch(tierLimits[:], size)
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.byTier[tier] == 0 {
+		pool, err := h.api.NewPool(h.ordinal)
+		if err != nil {
+			return h.byTier[0] // it serves as well, and reports a fault too
+		}
+		h.made, h.byTier[tier] = append(h.made, pool), pool
+	}
+	return h.byTier[tier]
+}
+
+func (h *poolHeap) eachPool(call func(cu.Pool) error) (err error) {
+	h.mu.Lock()
+	pools := h.made
+	h.mu.Unlock()
+	for _, pool := range pools {
+		err = errors.Join(err, call(pool))
+	}
+	return err
 }
 
 func (h *poolHeap) alloc(size int) (uintptr, error) {
-	addr, err := h.api.AllocAsync(h.stream, h.pool, size)
-	if errors.Is(err, driver.ErrOutOfMemory) {
-		// The pool's spare memory may be in pieces too small to use.
-		if err = h.trim(); err == nil {
-			addr, err = h.api.AllocAsync(h.stream, h.pool, size)
-		}
-	}
+	addr, err := h.api.AllocAsync(h.stream, h.poolFor(size), size)
 	if err != nil {
 		return 0, err
 	}
@@ -70,13 +100,20 @@ func (h *poolHeap) trim() error {
 	if err := h.api.Sync(h.stream); err != nil {
 		return err
 	}
-	return h.api.TrimPool(h.pool)
+	return h.eachPool(h.api.TrimPool)
 }
 
-func (h *poolHeap) reserved() (int64, error) { return h.api.PoolReserved(h.pool) }
+func (h *poolHeap) reserved() (total int64, _ error) {
+	err := h.eachPool(func(pool cu.Pool) error {
+		bytes, err := h.api.PoolReserved(pool)
+		total += bytes
+		return err
+	})
+	return total, err
+}
 
 func (h *poolHeap) close() error {
-	return errors.Join(h.api.Sync(h.stream), h.api.DestroyPool(h.pool), h.api.DestroyStream(h.stream))
+	return errors.Join(h.api.Sync(h.stream), h.eachPool(h.api.DestroyPool), h.api.DestroyStream(h.stream))
 }
 
 // A plainHeap serves a GPU without pools. Its frees wait for running kernels.

@@ -35,7 +35,7 @@ func (d *device) AllocHost(size int) (*driver.Memory, error) {
 
 func (d *device) Free(m *driver.Memory) error {
 	defer d.api.SetCaptureMode(d.api.Relax())
-	if _, pooled := d.heap.(*poolHeap); m.Pinned || !pooled {
+	if m.Pinned || d.info.FreeStalls {
 		defer d.stall()()
 	}
 	if m.Pinned {
@@ -48,6 +48,8 @@ func (d *device) Trim() error {
 	defer d.api.SetCaptureMode(d.api.Relax())
 	return d.heap.trim()
 }
+
+func (d *device) Spares() *driver.Spares { return d.api.Spares(d.info.Ordinal) }
 
 func (d *device) Reserved() (int64, error) { return d.heap.reserved() }
 

@@ -35,10 +35,32 @@ func TestOutOfMemoryLeavesTheDeviceUsable(t *testing.T) {
 	wantValue(r, r.alloc(8), uint64(0))
 }
 
-func TestAllocTrimsAndTriesAgain(t *testing.T) {
+func TestSmallBuffersDoNotPinWhatLargeOnesLeave(t *testing.T) {
+	r := newRig(t)
+	const large, count = 32 << 20, 8
+	var freed []*driver.Memory
+	for range count {
+		m, err := r.dev.Alloc(large - 4096)
+		r.ok(err)
+		freed = append(freed, m)
+		r.alloc(4096)
+	}
+	for _, m := range freed {
+		r.ok(r.dev.Free(m))
+	}
+	r.ok(r.dev.Trim())
+	wantReserved(r, func(n int64) bool { return n <= large })
+}
+
+func TestATierWithoutAPoolSharesTheFirst(t *testing.T) {
 	r := fakeRig(t)
-	r.fake.Fail("cuMemAllocFromPoolAsync", cudaffi.ErrOutOfMemory, 0, 1)
-	r.wantCalls(map[string]int32{"cuMemPoolTrimTo": 1}, func() { r.alloc(8) })
+	r.fake.Fail("cuMemPoolCreate", cudaffi.ErrOutOfMemory, 0, 1)
+	r.wantCalls(map[string]int32{"cuMemPoolCreate": 2, "cuMemAllocFromPoolAsync": 4}, func() {
+		r.alloc(8)
+		for range 3 {
+			r.alloc(1 << 20)
+		}
+	})
 }
 
 func TestAllocWithoutPools(t *testing.T) {

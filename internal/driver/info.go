@@ -18,6 +18,8 @@ type Info struct {
 	Features Feature
 	// The range of an open device's stream priorities. Both are 0 if it has none.
 	MinPriority, MaxPriority int
+	// FreeStalls says that freeing an open device's memory waits for running kernels.
+	FreeStalls bool
 	// Callback says that an open device completes by host function, and
 	// CallbackReason why.
 	Callback       bool

@@ -55,7 +55,7 @@ func (d *Device) AdoptStream(handle uintptr) (*Stream, error) {
 		return nil, err
 	}
 	a.cache = new(resource.Cache)
-	return &Stream{lane: l, handle: handle}, nil
+	return newStream(l, handle), nil
 }
 
 // checkAdopted refuses an op that the owner's capture would record rather than run.

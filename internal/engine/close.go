@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -21,8 +22,8 @@ type closing struct {
 }
 
 // Shutdown refuses new work, drains, then frees. If ctx ends first, pending
-// futures fail and everything not yet freed is leaked, since work may still use
-// it. Only the call that began the closing reports errors from freeing.
+// futures fail, and the freeing goes on in the background once the work has
+// ended. Only the call that began the closing reports errors from freeing.
 func (d *Device) Shutdown(ctx context.Context) error {
 	if d == nil || d.domain == nil || d.domain.Driver == nil {
 		return nil
@@ -60,8 +61,8 @@ func (d *Device) Shutdown(ctx context.Context) error {
 			break
 		}
 		cause := promise.ContextError(ctx)
-		c.abandonWith(fmt.Errorf("shut down %s: what was in use is leaked: %w", d, cause))
-		d.domain.Log.Warn("shutdown timed out; leaking what is in use", "cause", cause)
+		c.abandonWith(fmt.Errorf("shut down %s: its memory stays in use until its work ends: %w", d, cause))
+		d.domain.Log.Warn("shutdown timed out; memory is freed when the work ends", "cause", cause)
 	}
 	if c.abandon.Err() != nil {
 		return context.Cause(c.abandon)
@@ -118,7 +119,7 @@ func (d *Device) windDown() {
 	d.cfg.Reactor.Release()
 	d.observer.stop()
 	if !drained {
-		return
+		d.outlastWork()
 	}
 	if err := d.freeEverything(); err != nil && d.domain.Failure() == nil {
 		d.closing.err = fmt.Errorf("close %s: %w", d, err)
@@ -134,6 +135,30 @@ func (d *Device) drain() bool {
 	// Giving up empties the gate too, but the work runs on.
 	return d.closing.abandon.Err() == nil
 }
+
+// outlastWork follows a Shutdown that gave up. Nothing watches the lanes any more, and a
+// stream's own wait would spin, so it polls until the work has ended or the GPU is lost.
+func (d *Device) outlastWork() {
+	<-d.domain.Active.WhenIdle()
+	running := func(l *lane) bool {
+		counter := l.stream.Counter()
+		if counter.Refresh != nil {
+			counter.Refresh()
+		}
+		return counter.Word.Load() < l.placed.Load()
+	}
+	lanes, lost := d.lanes.list(), false
+	for pause := time.Millisecond; !lost && slices.ContainsFunc(lanes, running); pause = min(2*pause, 100*time.Millisecond) {
+		time.Sleep(pause)
+		_ = d.domain.Call(func() error { // the domain has failed already, so it would hide the cause
+			lost = errors.Is(lanes[0].stream.Query(), driver.ErrDeviceLost)
+			return nil
+		})
+	}
+}
+
+// Freed is closed once a Shutdown has freed everything, which may be after it gave up waiting.
+func (d *Device) Freed() <-chan struct{} { return d.closing.done }
 
 // freeEverything destroys streams before memory: on a lost device, that is what
 // stops the work.

@@ -76,7 +76,7 @@ func TestPinnedMemoryIsSharedUnderACap(t *testing.T) {
 	wantPinned("once staging has made way", 96*mib)
 	testdev.WantError(t, upload(), devctx.ErrOutOfMemory, "pinning")
 	h.Free()
-	testdev.Must(ops.AllocHost[byte](dev, 40*mib))(t)
+	defer testdev.Must(ops.AllocHost[byte](dev, 40*mib))(t).Free()
 	wantPinned("once a freed one of another size has made way", 40*mib)
 	testdev.WantError(t, testdev.ErrOf(ops.AllocHost[byte](dev, 57*mib)), devctx.ErrOutOfMemory)
 	testdev.Must(ops.AllocHost[byte](dev, 8*mib))(t)

@@ -91,11 +91,7 @@ func (d *Device) Stats() Stats {
 		l.addTo(&s)
 	}
 
-	// A device that is closed or lost reserves nothing that can be asked about.
-	_ = d.domain.Do(func() (err error) {
-		s.ReservedBytes, err = d.domain.Driver.Reserved()
-		return err
-	})
+	s.ReservedBytes = d.store.Reserved()
 	return s
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"runtime"
 	"sync"
 	"sync/atomic"
 
@@ -15,9 +16,10 @@ import (
 
 // A Stream is a lane lent to the user: as a stream, or as a pinned context.
 type Stream struct {
-	lane   *lane
-	handle uintptr
-	closed atomic.Bool
+	lane    *lane
+	handle  uintptr
+	closed  atomic.Bool
+	cleanup runtime.Cleanup
 	// disowning makes a second Close of an adopted stream wait for the first.
 	disowning sync.Mutex
 
@@ -31,7 +33,32 @@ func (d *Device) NewStream(priority int) (*Stream, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Stream{lane: l, handle: l.stream.Handle()}, nil
+	return newStream(l, l.stream.Handle()), nil
+}
+
+// newStream lends a lane, which the garbage collector takes back if the user drops the stream.
+func newStream(l *lane, handle uintptr) *Stream {
+	s := &Stream{lane: l, handle: handle}
+	if l.dev.cfg.Collect {
+		s.cleanup = runtime.AddCleanup(s, collectStream, l)
+	}
+	return s
+}
+
+// collectStream leaves the goroutine of a pinned context locked, as only that goroutine could undo it.
+func collectStream(l *lane) {
+	d := l.dev
+	if d.domain.Begin() != nil {
+		return
+	}
+	d.store.CountCollected()
+	// Closing an adopted stream can wait for its work, which would hold up the process's other cleanups.
+	go func() {
+		defer d.domain.Active.Leave()
+		if err := (&Stream{lane: l}).Close(); err != nil {
+			d.domain.Log.Warn("cannot release", "what", "stream", "error", err)
+		}
+	}()
 }
 
 // Pin lends a lane to the calling goroutine, and locks it to its thread with the
@@ -46,7 +73,7 @@ func (d *Device) Pin() (*Stream, error) {
 		return nil, err
 	}
 	if s.previous, err = d.domain.Bind(); err != nil {
-		d.lanes.giveBack(s.lane)
+		s.giveBack()
 		return nil, err
 	}
 	s.thread = thread.ID()
@@ -93,11 +120,17 @@ func (s *Stream) Close() error {
 	if s.closed.Swap(true) {
 		return nil
 	}
-	s.lane.dev.lanes.giveBack(s.lane)
+	s.giveBack()
 	if s.thread != 0 {
 		s.lane.dev.domain.Unbind(s.previous)
 	}
 	return nil
+}
+
+func (s *Stream) giveBack() {
+	s.cleanup.Stop()
+	s.lane.dev.lanes.giveBack(s.lane)
+	runtime.KeepAlive(s) // Stop is too late once s is unreachable
 }
 
 func (s *Stream) closeAdopted() error {
@@ -110,7 +143,7 @@ func (s *Stream) closeAdopted() error {
 	if s.closed.Swap(true) {
 		return nil
 	}
-	defer s.lane.dev.lanes.giveBack(s.lane)
+	defer s.giveBack()
 	if err := s.lane.disown(); err != nil {
 		return fmt.Errorf("close: %w", err)
 	}

@@ -30,28 +30,54 @@ func (s *Store) Alloc(n int, elem *Element, zeroed bool) (*Buffer, error) {
 	if err := s.Domain.Err(); err != nil {
 		return nil, err
 	}
-	return s.alloc(n, elem, zeroed, func(size int) (*Resource, error) {
+	fresh := func(size int) (*Resource, error) {
 		if err := s.Domain.Begin(); err != nil {
 			return nil, err
 		}
 		defer s.Domain.Active.Leave()
 		return s.allocFresh(size)
-	})
+	}
+	collected := s.collected.Load()
+	b, err := s.alloc(n, elem, zeroed, fresh)
+	if s.mayBeDropped(err) && s.collectDropped(collected) {
+		return s.alloc(n, elem, zeroed, fresh)
+	}
+	return b, err
+}
+
+// mayBeDropped reports whether buffers that were dropped without Free could be why an allocation failed.
+func (s *Store) mayBeDropped(err error) bool {
+	return errors.Is(err, driver.ErrOutOfMemory) && s.held.deviceBytes.Load() > 0
 }
 
 // AllocForOp is Alloc, unzeroed, for an op that is inside the gate, which a Close under way lets finish.
 func (s *Store) AllocForOp(ctx context.Context, mayWait bool, n int, elem *Element) (*Buffer, error) {
-	return s.alloc(n, elem, false, func(size int) (*Resource, error) {
+	fresh := func(size int) (*Resource, error) {
 		var res *Resource
-		fresh := func() (err error) {
+		calls := func() (err error) {
 			res, err = s.allocFresh(size)
 			return err
 		}
-		if err := s.Domain.Aside(ctx, mayWait, true, fresh, func() { s.releaseUncounted(res) }); err != nil {
+		if err := s.Domain.Aside(ctx, mayWait, true, calls, func() { s.releaseUncounted(res) }); err != nil {
 			return nil, err
 		}
 		return res, nil
-	})
+	}
+	collected := s.collected.Load()
+	b, shortage := s.alloc(n, elem, false, fresh)
+	if !mayWait || !s.mayBeDropped(shortage) {
+		return b, shortage
+	}
+	collect := func() error {
+		if !s.collectDropped(collected) {
+			return shortage
+		}
+		return nil
+	}
+	if err := s.Domain.Aside(ctx, true, true, collect, func() {}); err != nil {
+		return nil, err
+	}
+	return s.alloc(n, elem, false, fresh)
 }
 
 // releaseUncounted drops a buffer that came too late for its caller, who has taken its count back.
@@ -92,9 +118,8 @@ func (s *Store) charge(size int) error {
 	}
 	for {
 		inUse := s.held.deviceBytes.Load()
-		if int64(size) > s.limit-inUse {
-			return fullForNow{fmt.Errorf("%w: %d bytes asked for with %d in use, and the limit is %d",
-				driver.ErrOutOfMemory, size, inUse, s.limit)}
+		if err := s.checkLimit(int64(size), inUse+s.libraryBytes.Load()); err != nil {
+			return fullForNow{err}
 		}
 		if s.held.deviceBytes.CompareAndSwap(inUse, inUse+int64(size)) {
 			s.held.count[DeviceBuffer].Add(1)
@@ -103,19 +128,44 @@ func (s *Store) charge(size int) error {
 	}
 }
 
+func (s *Store) checkLimit(size, inUse int64) error {
+	if s.limit > 0 && size > s.limit-inUse {
+		return fmt.Errorf("%w: %d bytes asked for with %d in use, and the limit is %d", driver.ErrOutOfMemory, size, inUse, s.limit)
+	}
+	return nil
+}
+
+// CountLibrary has the store count at least so many bytes that a library keeps on the device for
+// it, until Close. It fails if they would pass the limit.
+func (s *Store) CountLibrary(bytes int64) error {
+	for {
+		counted := s.libraryBytes.Load()
+		if counted >= bytes {
+			return nil
+		}
+		if err := s.checkLimit(bytes-counted, counted+s.held.deviceBytes.Load()); err != nil {
+			return err
+		}
+		s.libraryBytes.CompareAndSwap(counted, bytes)
+	}
+}
+
+// HasLimit reports whether the store's device memory is capped.
+func (s *Store) HasLimit() bool { return s.limit > 0 }
+
 // reuse returns a spare buffer, or nil if there is none of the size's class.
 func (s *Store) reuse(size int) (*Resource, error) {
-	class, _, ok := classOf(max(size, 1))
+	class, blockSize, ok := classOf(max(size, 1))
 	if !ok || size == 0 {
 		return nil, nil
 	}
-	res, ok := s.spares.shelf(class).Take()
+	res, ok := s.spares.of(class, blockSize).take()
 	if !ok {
 		return nil, nil
 	}
 	if s.recycler != nil {
 		if err := s.recycler.Recycle(res.mem); err != nil {
-			res.spare.Put(res)
+			s.putSpare(res)
 			return nil, s.Domain.Checked(err)
 		}
 	}
@@ -149,24 +199,16 @@ func (s *Store) allocLocked(size int) (*Resource, error) {
 		mem, err = s.Domain.Driver.Alloc(blockSize)
 		return err
 	}
-	err := s.Domain.Call(alloc)
-	if errors.Is(err, driver.ErrOutOfMemory) {
-		s.freeSpares()
-		s.reap()
-		err = s.Domain.Call(alloc)
-	}
-	if err != nil {
+	if err := s.WithRoom(func() error { return s.Domain.Call(alloc) }); err != nil {
 		return nil, err
 	}
-	res := s.register(DeviceBuffer, size)
 	s.blocks.Add(1)
-	res.mem, res.destroy = mem, func() error {
-		defer s.blocks.Add(-1)
-		return s.Domain.Driver.Free(mem)
-	}
+	s.spares.pooled.lower(int64(blockSize))
+	res := s.register(DeviceBuffer, size)
+	res.mem, res.destroy = mem, func() error { return s.freeBlock(mem) }
 	if reusable {
-		res.spare = s.spares.shelf(class)
-		s.spares.blockBytes += int64(blockSize)
+		res.spare = s.spares.of(class, blockSize)
+		s.spares.blockBytes.Add(int64(blockSize))
 	}
 	return res, nil
 }
@@ -184,16 +226,13 @@ func (s *Store) AllocHost(n int, elem *Element) (*Buffer, error) {
 	if err != nil {
 		return nil, err
 	}
-	class := sizeClass(size)
-	mem := s.pinned.take(class)
-	if mem == nil {
-		mem, err = s.pinMakingRoom(s.hostAllocator(class))
-		if exact := roundUp(size, pageShift); errors.Is(err, driver.ErrOutOfMemory) && exact < class {
-			mem, err = s.pinMakingRoom(s.hostAllocator(exact))
-		}
-		if err != nil {
-			return nil, fmt.Errorf("%d pinned bytes: %w", size, err)
-		}
+	collected := s.collected.Load()
+	mem, err := s.takePinned(size)
+	if errors.Is(err, driver.ErrOutOfMemory) && s.held.hostBytes.Load() > 0 && s.collectDropped(collected) {
+		mem, err = s.takePinned(size)
+	}
+	if err != nil {
+		return nil, err
 	}
 	clear(mem.Bytes[:size])
 	res := s.track(HostBuffer, size, func() error { return s.freePinned(mem) })

@@ -2,8 +2,6 @@ package resource
 
 import (
 	"fmt"
-	"runtime"
-	"sync"
 	"sync/atomic"
 
 	"github.com/gpuasync/gpuasync/internal/driver"
@@ -19,31 +17,10 @@ type Handle struct {
 	dropped atomic.Bool
 }
 
-// An anchor is how the garbage collector frees a handle that was never dropped. Only the
-// handle refers to it, so they become garbage together. Adding and stopping a cleanup take
-// a lock of the whole process, so an anchor keeps its cleanup and serves handle after handle.
-type anchor struct{ owed *atomic.Pointer[Resource] }
-
-var anchors = sync.Pool{New: func() any {
-	a := &anchor{owed: new(atomic.Pointer[Resource])}
-	runtime.AddCleanup(a, collect, a.owed)
-	return a
-}}
-
-func collect(owed *atomic.Pointer[Resource]) {
-	if res := owed.Load(); res != nil {
-		if res.store.Domain.Err() == nil {
-			res.store.collected.Add(1)
-		}
-		res.Release()
-	}
-}
-
 // Adopt makes h the owner of one reference to res.
 func (h *Handle) Adopt(res *Resource) {
 	h.res, h.id = res, res.ID()
-	// Unloading a module stalls the GPU, which the collector must not set off.
-	if res.kind != LoadedModule && res.store.collect {
+	if res.store.collect {
 		h.anchor = anchors.Get().(*anchor)
 		h.anchor.owed.Store(res)
 	}

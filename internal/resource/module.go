@@ -51,6 +51,7 @@ func (s *Store) Load(ctx context.Context, src driver.Source) (*Module, error) {
 }
 
 func (s *Store) load(src driver.Source) (*Module, error) {
+	s.releaseForsaken() // a load stalls the GPU anyway
 	m := new(Module)
 	err := s.Domain.Call(func() (err error) {
 		m.code, err = s.Domain.Driver.Load(src)

@@ -2,8 +2,7 @@ package resource
 
 import (
 	"errors"
-	"math/bits"
-	"sync"
+	"fmt"
 
 	"github.com/gpuasync/gpuasync/internal/driver"
 )
@@ -67,11 +66,7 @@ func (s *Store) pinOrGiveBack(pin func() (*driver.Memory, error), spares ...func
 	return mem, err
 }
 
-func (s *Store) unpinSpare(spare []*driver.Memory) {
-	if err := s.Unpin(spare); err != nil && s.Domain.Failure() == nil {
-		s.Domain.Log.Warn("cannot release", "what", "spare pinned memory", "error", err)
-	}
-}
+func (s *Store) unpinSpare(spare []*driver.Memory) { s.logSpare(s.Unpin(spare)) }
 
 func (s *Store) freePinned(mem *driver.Memory) error {
 	s.pinnedBytes.Add(-int64(mem.Size))
@@ -87,55 +82,29 @@ func (s *Store) Unpin(memories []*driver.Memory) error {
 	return errors.Join(errs...)
 }
 
-// A pinnedCache keeps the memory of freed host buffers, because unpinning stalls
-// every stream.
-type pinnedCache struct {
-	mu    sync.Mutex
-	spare map[int][]*driver.Memory // mu; by size class
+// takePinned gets a block of at least size bytes, which putPinned takes back.
+func (s *Store) takePinned(size int) (*driver.Memory, error) {
+	if mem := s.pinned.take(size); mem != nil {
+		return mem, nil
+	}
+	s.pinMu.Lock()
+	defer s.pinMu.Unlock()
+	// Unpinning waits for running kernels, and one that takes a signal may be waiting for the caller.
+	if s.gpuIsIdle() || s.held.count[SignalWord].Load() == 0 {
+		s.unpinSpare(s.pinned.evictFor(size))
+	}
+	mem, err := s.pinOrGiveBack(s.hostAllocator(sizeClass(size)), s.pinned.drain, s.Staging.DrainIdle)
+	if exact := roundUp(size, pageShift); errors.Is(err, driver.ErrOutOfMemory) && exact < sizeClass(size) {
+		mem, err = s.pinOrGiveBack(s.hostAllocator(exact))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%d pinned bytes: %w", size, err)
+	}
+	s.pinned.lend(mem, size)
+	return mem, nil
 }
 
-const pageShift = 12
-
-// sizeClass rounds up by at most a quarter, and to at least a page.
-func sizeClass(size int) int { return roundUp(size, max(bits.Len(uint(size))-3, pageShift)) }
-
-// roundUp gives a positive multiple of 1<<shift.
-func roundUp(size, shift int) int { return (max(size-1, 0)>>shift + 1) << shift }
-
-func (c *pinnedCache) take(class int) *driver.Memory {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	spare := c.spare[class]
-	if len(spare) == 0 {
-		return nil
-	}
-	if c.spare[class] = spare[:len(spare)-1]; len(spare) == 1 {
-		delete(c.spare, class)
-	}
-	return spare[len(spare)-1]
-}
-
-func (c *pinnedCache) isEmpty() bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return len(c.spare) == 0
-}
-
-func (c *pinnedCache) put(mem *driver.Memory) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.spare == nil {
-		c.spare = map[int][]*driver.Memory{}
-	}
-	c.spare[mem.Size] = append(c.spare[mem.Size], mem)
-}
-
-func (c *pinnedCache) drain() (all []*driver.Memory) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, spare := range c.spare {
-		all = append(all, spare...)
-	}
-	c.spare = nil
-	return all
+func (s *Store) putPinned(mem *driver.Memory, size int) {
+	s.pinned.put(mem, size)
+	s.sweeper.alarm.set()
 }

@@ -91,7 +91,7 @@ func (s *Store) bury(r *Resource) {
 		return
 	}
 	if r.spare != nil {
-		r.spare.Put(r)
+		s.putSpare(r)
 		return
 	}
 	live := &s.live
@@ -104,7 +104,7 @@ func (s *Store) bury(r *Resource) {
 	switch {
 	case r.destroy == nil:
 	case r.kind == HostBuffer && !r.mapped:
-		s.pinned.put(r.mem) // pinned.mu is taken under live.mu
+		s.putPinned(r.mem, r.size) // pinned.mu is taken under live.mu
 	case r.kind == DeviceBuffer || r.kind == Event || r.kind == SignalWord:
 		live.dead = append(live.dead, r)
 		if !live.reaping {
@@ -177,6 +177,7 @@ func (s *Store) reap() {
 // no signal will move again.
 func (s *Store) Seal() {
 	s.FailSignals(s.Domain.Err())
+	s.stopSweeping()
 	s.live.mu.Lock()
 	defer s.live.mu.Unlock()
 	s.live.sealed = true

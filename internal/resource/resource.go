@@ -10,7 +10,6 @@ import (
 
 	"github.com/gpuasync/gpuasync/internal/driver"
 	"github.com/gpuasync/gpuasync/internal/order"
-	"github.com/gpuasync/gpuasync/internal/shelf"
 )
 
 // A Kind is what a resource is.
@@ -46,7 +45,9 @@ type Resource struct {
 	// mapped marks a host buffer whose memory is the user's, and so is never reused.
 	mapped bool
 	// spare, if set, is where a device buffer goes after its last release.
-	spare *shelf.Shelf[*Resource]
+	spare *spareClass
+	// holder is the goroutine that got a device buffer from AllocWait, or 0.
+	holder uint64
 	// destroy runs with the device current, after the last release or at Close.
 	destroy func() error
 	// holds is what the resource keeps alive until it has been destroyed.
@@ -77,11 +78,33 @@ func (r *Resource) Retain() bool { return r.refs.Add(1) > 0 }
 // the add and the swap wins, and its own Release buries the resource.
 func (r *Resource) Release() {
 	if r.refs.Add(-1) == 0 && r.refs.CompareAndSwap(0, buried) {
+		r.store.waiting.letGo(r)
 		r.store.bury(r)
 		if r.kind == DeviceBuffer {
 			r.store.waiting.memoryCameBack()
 		}
 	}
+}
+
+// A Weak refers to a resource without keeping it alive. The zero Weak refers to none.
+type Weak struct {
+	res *Resource
+	id  uint64
+}
+
+// Weak is for a caller that has a reference.
+func (r *Resource) Weak() Weak { return Weak{r, r.ID()} }
+
+// Retain takes a reference to the resource, or returns nil if the last one has gone.
+func (w Weak) Retain() *Resource {
+	if w.res == nil || !w.res.Retain() {
+		return nil
+	}
+	if w.res.ID() != w.id { // its memory is another buffer's by now
+		w.res.Release()
+		return nil
+	}
+	return w.res
 }
 
 // revive gives a new or spare resource its id and its first reference.

@@ -4,7 +4,6 @@ package resource
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -50,12 +49,9 @@ func (s *Store) takeSignalSlot() (driver.Span, error) {
 	if slot, ok := set.takeSlot(); ok {
 		return slot, nil
 	}
-	mem := s.pinned.take(signalPageBytes)
-	if mem == nil {
-		var err error
-		if mem, err = s.pinMakingRoom(s.hostAllocator(signalPageBytes)); err != nil {
-			return driver.Span{}, fmt.Errorf("%d pinned bytes: %w", signalPageBytes, err)
-		}
+	mem, err := s.takePinned(signalPageBytes)
+	if err != nil {
+		return driver.Span{}, err
 	}
 	set.mu.Lock()
 	defer set.mu.Unlock()
@@ -96,7 +92,7 @@ func (s *Store) giveSignalSlot(slot driver.Span) {
 	}
 	if page.free = append(page.free, slot.Off); len(page.free)*signalStride == page.fresh {
 		delete(set.roomy, slot.Mem)
-		s.pinned.put(slot.Mem) // pinned.mu is taken under signals.mu
+		s.putPinned(slot.Mem, signalPageBytes) // pinned.mu is taken under signals.mu
 	}
 }
 

@@ -1,9 +1,11 @@
 package resource
 
 import (
+	"iter"
 	"math/bits"
 	"sync/atomic"
 
+	"github.com/gpuasync/gpuasync/internal/driver"
 	"github.com/gpuasync/gpuasync/internal/shelf"
 )
 
@@ -31,43 +33,113 @@ func classOf(size int) (class, blockSize int, ok bool) {
 	return (shift-smallestShift)<<classBits + steps, (steps + 1) << shift, true
 }
 
-// spares is the device buffers that wait to be reused.
+// spares is the device memory that waits to be reused: buffers by class, and what the provider's pool has.
 type spares struct {
-	byClass [classes]atomic.Pointer[shelf.Shelf[*Resource]]
+	byClass [classes]atomic.Pointer[spareClass]
+	// pooled is about the bytes that the provider has had back and not handed out again. It may
+	// hold more than that while untrimmed.
+	pooled    level
+	untrimmed atomic.Bool
 
-	// blockBytes is in all blocks, spare or not, and peakBytes the most that was seen in use.
-	blockBytes, peakBytes int64 // Store.allocMu
+	// blockBytes is in all blocks that have a class, spare or not.
+	blockBytes atomic.Int64
+	peakBytes  int64 // Store.allocMu; the most that was seen in use
 }
 
-func (s *spares) shelf(class int) *shelf.Shelf[*Resource] {
+type spareClass struct {
+	blockSize int
+	count     level
+	_         [24]byte
+	buffers   shelf.Shelf[*Resource]
+}
+
+func (s *spares) of(class, blockSize int) *spareClass {
 	at := &s.byClass[class]
 	if at.Load() == nil {
-		at.CompareAndSwap(nil, new(shelf.Shelf[*Resource]))
+		at.CompareAndSwap(nil, &spareClass{blockSize: blockSize})
 	}
 	return at.Load()
 }
 
-// freeSpares gives the spare buffers' memory back to the provider. The caller holds allocMu.
-func (s *Store) freeSpares() {
-	var all []*Resource
-	for i := range s.spares.byClass {
-		if spare := s.spares.byClass[i].Load(); spare != nil {
-			all = spare.Drain(all)
+// all yields the classes that have been used.
+func (s *spares) all() iter.Seq[*spareClass] {
+	return func(yield func(*spareClass) bool) {
+		for i := range s.byClass {
+			if class := s.byClass[i].Load(); class != nil && !yield(class) {
+				return
+			}
 		}
-	}
-	for _, r := range all {
-		s.spares.blockBytes -= int64(r.mem.Size)
-		s.live.forget(r)
-		s.logRelease(r, r.dispose())
 	}
 }
 
-// makeRoomFor keeps sizes that have fallen out of use from holding memory for ever. The
-// caller holds allocMu.
+func (s *spares) any() bool {
+	for class := range s.all() {
+		if class.count.now.Load() > 0 {
+			return true
+		}
+	}
+	return s.untrimmed.Load()
+}
+
+func (c *spareClass) take() (*Resource, bool) {
+	res, ok := c.buffers.Take()
+	if ok {
+		c.count.lower(1)
+	}
+	return res, ok
+}
+
+func (s *Store) putSpare(res *Resource) {
+	res.spare.count.raise(1)
+	res.spare.buffers.Put(res)
+	s.sweeper.alarm.set()
+}
+
+// freeSpares gives all spare buffers' memory to the provider. The caller holds sweeper.mu.
+func (s *Store) freeSpares() {
+	for class := range s.spares.all() {
+		s.freeSparesOf(class, class.count.now.Load())
+	}
+}
+
+func (s *Store) freeSparesOf(class *spareClass, most int64) (bytes int64) {
+	for range most {
+		res, ok := class.take()
+		if !ok {
+			break
+		}
+		bytes += int64(class.blockSize)
+		s.live.forget(res)
+		s.logRelease(res, res.dispose())
+	}
+	s.spares.blockBytes.Add(-bytes)
+	return bytes
+}
+
+// freeBlock gives memory to the provider, whose pool may keep it. The device is current.
+func (s *Store) freeBlock(mem *driver.Memory) error {
+	err := s.Domain.Driver.Free(mem)
+	s.blocks.Add(-1)
+	s.spares.pooled.raise(int64(mem.Size))
+	s.spares.untrimmed.Store(true)
+	s.sweeper.alarm.set()
+	return err
+}
+
+// trimPool has the provider give its spare to the system. The caller holds sweeper.mu.
+func (s *Store) trimPool() error {
+	s.spares.untrimmed.Store(false)
+	s.spares.pooled.lower(s.spares.pooled.now.Load())
+	return s.Domain.Call(s.Domain.Driver.Trim)
+}
+
+// makeRoomFor keeps sizes that change quickly from multiplying the memory held. The caller holds allocMu.
 func (s *Store) makeRoomFor(blockSize int) {
 	sp := &s.spares
 	sp.peakBytes = max(sp.peakBytes, s.held.deviceBytes.Load())
-	if sp.blockBytes+int64(blockSize) > 2*sp.peakBytes+spareSlack {
+	if sp.blockBytes.Load()+int64(blockSize) > 2*sp.peakBytes+spareSlack {
+		s.sweeper.mu.Lock()
+		defer s.sweeper.mu.Unlock()
 		s.freeSpares()
 	}
 }

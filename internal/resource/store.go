@@ -8,6 +8,7 @@ import (
 	"github.com/gpuasync/gpuasync/internal/domain"
 	"github.com/gpuasync/gpuasync/internal/driver"
 	"github.com/gpuasync/gpuasync/internal/order"
+	"github.com/gpuasync/gpuasync/internal/shelf"
 )
 
 // A Store is the resources of one domain.
@@ -16,20 +17,27 @@ type Store struct {
 	// Staging is set before the first host buffer is made.
 	Staging PinnedHolder
 
-	limit    int64
-	collect  bool
-	live     registry
-	pinned   pinnedCache
-	spares   spares
-	signals  signalSet
+	limit   int64
+	collect bool
+	live    registry
+	pinned  pinnedCache
+	spares  spares
+	signals signalSet
+	sweeper sweeper
+	// neighbours is the stores on the same GPU, this one too.
+	neighbours *driver.Spares
+	collector  collector
+	// forsaken is the references of module handles that were collected.
+	forsaken shelf.Shelf[*Resource]
 	recycler driver.Recycler // or nil
 	// These are held across the provider's allocations. The driver takes them one at
 	// a time anyway, and a goroutine that waits there holds a thread.
 	allocMu, pinMu sync.Mutex
 
-	collected   atomic.Uint64
-	pinnedBytes atomic.Int64
-	blocks      atomic.Int64 // of device memory that the provider has not had back
+	collected    atomic.Uint64
+	pinnedBytes  atomic.Int64
+	libraryBytes atomic.Int64
+	blocks       atomic.Int64 // of device memory that the provider has not had back
 
 	_       [64]byte
 	waiting line
@@ -46,8 +54,14 @@ type Store struct {
 // NewStore makes a store whose device buffers total at most limit bytes, unless that
 // is 0. With collect, the garbage collector frees handles that were not dropped.
 func NewStore(d *domain.Domain, limit int64, collect bool) *Store {
-	s := &Store{Domain: d, limit: limit, collect: collect}
+	s := &Store{Domain: d, limit: limit, collect: collect, neighbours: new(driver.Spares)}
 	s.recycler, _ = d.Driver.(driver.Recycler)
+	s.sweeper.alarm.init(sweepTick, s.sweep)
+	s.waiting.alarm.init(lineTick, s.watchLine)
+	if sharer, ok := d.Driver.(driver.SpareSharer); ok {
+		s.neighbours = sharer.Spares()
+	}
+	s.neighbours.Add(s)
 	return s
 }
 
@@ -79,18 +93,15 @@ func (s *Store) Usage() Usage {
 	}
 }
 
-// Trim gives spare device and pinned memory back to the system.
-func (s *Store) Trim() error {
-	return s.Domain.Do(func() error {
-		s.allocMu.Lock()
-		s.freeSpares()
-		s.allocMu.Unlock()
-		s.reap()
-		err := s.Domain.Driver.Trim()
-		s.pinMu.Lock()
-		defer s.pinMu.Unlock()
-		return errors.Join(err, s.Unpin(s.pinned.drain()))
+// Reserved is the device memory that the provider's pool and libraries hold for the store. A
+// device that is closed or lost holds none that can be asked about.
+func (s *Store) Reserved() (bytes int64) {
+	_ = s.Domain.Do(func() error {
+		pooled, err := s.Domain.Driver.Reserved()
+		bytes = pooled + s.libraryBytes.Load()
+		return err
 	})
+	return bytes
 }
 
 // Close destroys every resource of a sealed and idle store, except those on loan.

@@ -1,64 +1,15 @@
 package resource
 
-// Allocations that wait for memory form a line. Only its head tries to allocate, again each
-// time that memory comes back. The head joins the line before it tries, and a release looks
-// at the line after it has given its memory back, so the head misses none.
-
 import (
-	"container/list"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"sync"
-	"sync/atomic"
 
 	"github.com/gpuasync/gpuasync/internal/driver"
 	"github.com/gpuasync/gpuasync/internal/promise"
+	"github.com/gpuasync/gpuasync/internal/thread"
 )
-
-type line struct {
-	length atomic.Int32 // written under mu
-	mu     sync.Mutex
-	places list.List // mu; of chan struct{}, which says to try
-}
-
-// join adds a place, whose channel holds a value at once if it is the head.
-func (l *line) join() (try <-chan struct{}, leave func()) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	place := l.places.PushBack(make(chan struct{}, 1))
-	if l.length.Add(1) == 1 {
-		l.wakeHead()
-	}
-	return place.Value.(chan struct{}), func() {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		wasHead := place == l.places.Front()
-		l.places.Remove(place)
-		if l.length.Add(-1); wasHead {
-			l.wakeHead()
-		}
-	}
-}
-
-// memoryCameBack costs one atomic load while nobody waits.
-func (l *line) memoryCameBack() {
-	if l.length.Load() > 0 {
-		l.mu.Lock()
-		l.wakeHead()
-		l.mu.Unlock()
-	}
-}
-
-// wakeHead's caller holds mu.
-func (l *line) wakeHead() {
-	if head := l.places.Front(); head != nil {
-		select {
-		case head.Value.(chan struct{}) <- struct{}{}:
-		default:
-		}
-	}
-}
 
 // fullForNow is an ErrOutOfMemory that the release of the store's other buffers may mend.
 type fullForNow struct{ error }
@@ -75,31 +26,54 @@ func (s *Store) AllocWait(ctx context.Context, n int, elem *Element) (*Buffer, e
 	if err := s.checkWait(ctx, n, elem); err != nil {
 		return nil, err
 	}
+	size, ticket := n*elem.size, s.waiting.tickets.Add(1)
 	var shortage error
 	if s.waiting.length.Load() == 0 {
 		b, err := s.tryAlloc(ctx, n, elem)
+		if err == nil && s.mayFillDevice(size) {
+			s.waiting.hold(b.Resource(), thread.GoroutineID(), ticket)
+		}
 		if !isFullForNow(err) {
 			return b, err
 		}
 		shortage = err
 		s.waiting.memoryCameBack() // a line may have formed, and been kept out by this try's charge
-	} else if err := s.checkReachable(ctx, n*elem.size); err != nil {
+	} else if err := s.checkReachable(ctx, size); err != nil {
 		return nil, err
 	}
 
-	try, leave := s.waiting.join()
-	defer leave()
+	p := s.waiting.join(thread.GoroutineID(), ticket)
+	b, err := s.waitInLine(ctx, p, n, elem, shortage)
+	if err == nil {
+		s.waiting.hold(b.Resource(), p.goroutine, ticket)
+	}
+	s.waiting.leave(p, err == nil)
+	return b, err
+}
+
+// mayFillDevice reports whether a few thousand buffers of the size could. Only then is a buffer's
+// holder worth the microseconds that it takes to find.
+func (s *Store) mayFillDevice(size int) bool {
+	return int64(size) >= min(cmp.Or(s.limit, s.Domain.Info.MemoryBytes)>>12, 1<<20)
+}
+
+func (s *Store) waitInLine(ctx context.Context, p *place, n int, elem *Element, shortage error) (*Buffer, error) {
+	failed := func(err error) error {
+		why := "behind other allocations"
+		if shortage != nil {
+			why = shortage.Error()
+		}
+		return fmt.Errorf("waiting for memory (%s): %w", why, err)
+	}
 	for {
 		select {
-		case <-try:
+		case <-p.try:
+		case err := <-p.refused:
+			return nil, failed(err)
 		case <-s.Domain.Done():
 			return nil, s.Domain.Err()
 		case <-ctx.Done():
-			why := "behind other allocations"
-			if shortage != nil {
-				why = shortage.Error()
-			}
-			return nil, fmt.Errorf("waiting for memory (%s): %w", why, promise.ContextError(ctx))
+			return nil, failed(promise.ContextError(ctx))
 		}
 		b, err := s.tryAlloc(ctx, n, elem)
 		if !isFullForNow(err) {
@@ -119,8 +93,8 @@ func (s *Store) checkWait(ctx context.Context, n int, elem *Element) error {
 	switch size, err := sizeOf(n, elem); {
 	case err != nil:
 		return err
-	case s.limit > 0 && int64(size) > s.limit:
-		return fmt.Errorf("%w: %d bytes can never fit: the limit is %d", driver.ErrOutOfMemory, size, s.limit)
+	case s.limit > 0 && int64(size) > s.limit-s.libraryBytes.Load():
+		return fmt.Errorf("%w: %d bytes can never fit: the limit is %d, and libraries take %d", driver.ErrOutOfMemory, size, s.limit, s.libraryBytes.Load())
 	case ctx.Err() != nil:
 		return promise.ContextError(ctx)
 	}
@@ -145,7 +119,8 @@ func (s *Store) checkReachable(ctx context.Context, size int) error {
 	if int64(size) <= s.held.deviceBytes.Load() {
 		return nil
 	}
-	return s.aside(ctx, func() error { return s.reachable(size) }, func() {})
+	reachable := func() error { return s.reachable(size) }
+	return s.aside(ctx, func() error { return s.WithRoom(reachable) }, func() {})
 }
 
 func (s *Store) tryAlloc(ctx context.Context, n int, elem *Element) (*Buffer, error) {
@@ -186,7 +161,10 @@ func (s *Store) allocOrForesee(size int) (*Resource, error) {
 // reachable refuses a size that would not fit if all the store's buffers were freed. The
 // caller holds allocMu.
 func (s *Store) reachable(size int) error {
-	s.live.reapMu.Lock() // so that no memory is on its way from one count to the other
+	// With these held, no memory is on its way from one of capacity's counts to the other.
+	s.sweeper.mu.Lock()
+	defer s.sweeper.mu.Unlock()
+	s.live.reapMu.Lock()
 	defer s.live.reapMu.Unlock()
 	most, err := s.capacity()
 	if errors.Is(err, errors.ErrUnsupported) {
@@ -221,12 +199,14 @@ func (s *Store) FreeMemory() (int64, error) {
 		return 0, err
 	}
 	defer s.Domain.Active.Leave()
+	s.sweeper.mu.Lock() // a trim moves memory from one of capacity's counts to the other
+	defer s.sweeper.mu.Unlock()
 	most, err := s.capacity()
 	if err != nil {
 		return 0, err
 	}
 	if s.limit > 0 {
-		most = min(most, s.limit)
+		most = min(most, s.limit-s.libraryBytes.Load())
 	}
 	return max(most-s.held.deviceBytes.Load(), 0), nil
 }

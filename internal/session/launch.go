@@ -77,15 +77,15 @@ func (s *Session) admit(l *plan.BareLaunch) error {
 	} else if err != nil {
 		return err
 	}
-	return s.keep(res)
+	return s.Keep(res)
 }
 
-// keep takes over a reference, until the session's work or its graph has ended.
-func (s *Session) keep(res *resource.Resource) error {
+// Keep takes over a reference, until the session's work or its graph has ended.
+func (s *Session) Keep(res *resource.Resource) error {
 	s.mu.Lock()
-	over, known := s.released, slices.Contains(s.modules, res)
+	over, known := s.released, slices.Contains(s.kept, res)
 	if !over && !known {
-		s.modules = append(s.modules, res)
+		s.kept = append(s.kept, res)
 	}
 	s.mu.Unlock()
 	graph, capturing := s.queue.(driver.Keeper)

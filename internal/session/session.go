@@ -39,7 +39,7 @@ type Session struct {
 	scratch  []*resource.Buffer   // mu
 	outputs  []*resource.Buffer   // mu
 	held     []*resource.Resource // mu; what the work uses, whatever becomes of the handles
-	modules  []*resource.Resource // mu; of the kernels launched. A capture releases no session, so its graph does
+	kept     []*resource.Resource // mu; modules and workspaces. A capture releases no session, so its graph does
 	// writable says, of a session's many buffers, which it may write. It is made on demand.
 	writable map[*resource.Buffer]bool // mu
 	result   any                       // mu
@@ -142,7 +142,7 @@ func (s *Session) Value(context.Context) (any, error) {
 func (s *Session) Release(delivered bool) {
 	s.mu.Lock()
 	owned, held := s.scratch, s.held
-	held, s.modules = append(held, s.modules...), nil
+	held, s.kept = append(held, s.kept...), nil
 	if !delivered {
 		owned = append(owned, s.outputs...)
 	}
@@ -179,6 +179,9 @@ func (s *Session) Store() *resource.Store {
 	}
 	return s.store
 }
+
+// InGraph reports whether the session's work is being captured.
+func (s *Session) InGraph() bool { return s.inGraph }
 
 // Stream is the native stream to enqueue work on.
 func (s *Session) Stream() (uintptr, error) {

@@ -25,7 +25,7 @@ var locked atomic.Int32
 func (o *Owner) Enter() {
 	if locked.Add(1) > mostLocked {
 		locked.Add(-1)
-		o.id.Store(goroutineID())
+		o.id.Store(GoroutineID())
 		return
 	}
 	runtime.LockOSThread()
@@ -47,13 +47,13 @@ func (o *Owner) IsCaller() bool {
 	defer runtime.UnlockOSThread()
 	id := o.id.Load()
 	if id&numbered != 0 {
-		return id == goroutineID()
+		return id == GoroutineID()
 	}
 	return id == ID()
 }
 
-// goroutineID reads the heading of a stack trace, "goroutine 7 [running]:", which takes microseconds.
-func goroutineID() uint64 {
+// GoroutineID is never 0. It reads the heading of a stack trace, "goroutine 7 [running]:", which takes microseconds.
+func GoroutineID() uint64 {
 	var heading [40]byte
 	number, _ := strconv.ParseUint(string(bytes.Fields(heading[:runtime.Stack(heading[:], false)])[1]), 10, 63)
 	return numbered | number

@@ -154,8 +154,9 @@ func shutdownKeepsItsDeadline(e *env) {
 		if j.dev.Stats().PinnedBytes == 0 {
 			e.Fatal("the memory that the kernel reads was freed")
 		}
-		// What was leaked runs to its end, and harms no other device.
+		// The work runs to its end, harms no other device, and then gives its memory back.
 		j.pull()
+		e.pollUntil("the memory is freed", func() bool { return j.dev.Stats().PinnedBytes == 0 })
 		l := e.newLedger(e.dev, 1)
 		e.succeeds(testdev.ErrOf(l.step(1).Run(j.ctx, e.dev)), l.audit(j.ctx, e.dev))
 	})

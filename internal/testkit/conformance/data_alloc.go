@@ -18,6 +18,8 @@ func allocChecks() []check {
 		{name: "MemoryLimitCapsBuffers", run: memoryLimitCapsBuffers, once: true},
 		{name: "OutOfMemoryLeavesTheDeviceUsable", run: outOfMemoryLeavesTheDeviceUsable, once: true},
 		{name: "StatsCountMemoryAndTrimReturnsIt", run: statsCountMemoryAndTrimReturnsIt, once: true},
+		{name: "DroppedBuffersMakeRoom", run: droppedBuffersMakeRoom, once: true},
+		{name: "DroppedStreamsAndModulesAreCollected", run: droppedStreamsAndModulesAreCollected, once: true},
 		{name: "DroppedHandlesAreCollected", run: droppedHandlesAreCollected, once: true},
 	}
 }
@@ -127,4 +129,49 @@ func droppedHandlesAreCollected(e *env) {
 		e.Errorf("%d handles were collected, want 4", s.Collected)
 	}
 	kept.Free()
+}
+
+func droppedBuffersMakeRoom(e *env) {
+	const size = 1 << 16
+	e.reopen(devctx.WithMemoryLimit(3 * size))
+	kept := zeros[byte](e, size)
+	for _, alloc := range []func() (*ops.Buffer[byte], error){
+		func() (*ops.Buffer[byte], error) { return ops.Alloc[byte](e.dev, size) },
+		func() (*ops.Buffer[byte], error) { return ops.AllocWait[byte](e.patiently(), e.dev, size) },
+		func() (*ops.Buffer[byte], error) { return kept.Clone().Run(e.Context(), e.dev) },
+	} {
+		for range 6 {
+			e.succeeds(testdev.ErrOf(alloc()))
+		}
+	}
+	e.pollUntil("the last of them are collected", func() bool {
+		runtime.GC()
+		return e.idleStats().Buffers == 1
+	})
+}
+
+func droppedStreamsAndModulesAreCollected(e *env) {
+	e.reopen()
+	kernel := testdev.Must(e.dropModule().Kernel("empty"))(e)
+	lanes := e.dev.Stats().Lanes
+	for round := range uint64(3) {
+		e.succeeds(testdev.ErrOf(e.dev.NewStream(0)))
+		e.dropModule()
+		e.pollUntil("the stream and the module are collected", func() bool {
+			runtime.GC()
+			s := e.idleStats()
+			return s.Collected == 2*(round+1) && s.Modules == 1
+		})
+		e.idleStats()
+	}
+	if now := e.dev.Stats().Lanes; now != lanes+1 {
+		e.Errorf("three dropped streams took %d lanes", now-lanes)
+	}
+	e.perform(kernel.Launch(oneBlock)) // a kernel keeps its module
+}
+
+// dropModule loads the shared kernels, and leaves the module to the collector.
+func (e *env) dropModule() *ops.Module {
+	e.Helper()
+	return testdev.Must(ops.Load(e.Context(), e.dev, e.subject.Source))(e)
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math"
 	"sync"
+	"sync/atomic"
 
 	"github.com/gpuasync/gpuasync/devctx"
 	"github.com/gpuasync/gpuasync/future"
@@ -18,6 +19,7 @@ func allocWaitChecks() []check {
 		{name: "AllocWaitServesInOrder", run: allocWaitServesInOrder, once: true},
 		{name: "AllocWaitRefusesWhatCanNeverFit", run: allocWaitRefusesWhatCanNeverFit, once: true},
 		{name: "AllocWaitMissesNoRelease", run: allocWaitMissesNoRelease, once: true},
+		{name: "AllocWaitBreaksADeadlock", run: allocWaitBreaksADeadlock, once: true},
 		{name: "FreeMemoryCountsSpareAndTheLimit", run: freeMemoryCountsSpareAndTheLimit, once: true},
 	}
 }
@@ -109,6 +111,44 @@ func allocWaitMissesNoRelease(e *env) {
 		})
 	}
 	all.Wait()
+	e.wantBuffers(0)
+}
+
+// The first inputs fill the limit before any request asks for its output.
+func allocWaitBreaksADeadlock(e *env) {
+	const size, fit, requests = 1 << 16, 8, 32
+	e.reopen(devctx.WithMemoryLimit(fit * size))
+	ctx, full := e.patiently(), make(chan struct{})
+	var inputs, answered atomic.Int32
+	var all sync.WaitGroup
+	for range requests {
+		all.Go(func() {
+			in, err := ops.AllocWait[byte](ctx, e.dev, size)
+			if err != nil {
+				e.Errorf("a request that held nothing failed: %v", err)
+				return
+			}
+			defer in.Free()
+			if inputs.Add(1) == fit {
+				close(full)
+			}
+			<-full
+			out, err := ops.AllocWait[byte](ctx, e.dev, size)
+			if err != nil {
+				e.fails(err, devctx.ErrOutOfMemory, "nothing can come free", "hold buffers")
+				return
+			}
+			defer out.Free()
+			if _, err := ops.Copy(out, in).Run(ctx, e.dev); err == nil {
+				answered.Add(1)
+			}
+		})
+	}
+	all.Wait()
+	// At worst, each time that inputs fill the limit one request gives way.
+	if n := answered.Load(); n < requests-requests/fit || n == requests {
+		e.Errorf("%d of %d requests were answered", n, requests)
+	}
 	e.wantBuffers(0)
 }
 

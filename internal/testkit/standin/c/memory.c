@@ -27,7 +27,9 @@ static int fits(size_t size, int type) { return size <= (type == HOST_MEMORY ? H
 
 static CUresult allocate(void *out, size_t size, int type, CUmemoryPool pool) {
     if (size == 0) return INVALID_VALUE;
-    if (size > 1u << 30 || !fits(size, type)) return OUT_OF_MEMORY;
+    // As in the driver, a pool's spare memory serves only that pool.
+    size_t withheld = type == DEVICE_MEMORY ? spare_bytes - (pool ? pool->reserved - pool->used : 0) : 0;
+    if (size > 1u << 30 || !fits(size + withheld, type)) return OUT_OF_MEMORY;
     in_use[type] += size;
     struct block *b = make(sizeof *b);
     *b = (struct block){blocks, aligned_alloc(256, (size + 255) & ~255), size, type, current - contexts, pool};
