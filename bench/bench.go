@@ -230,7 +230,7 @@ func (s *session) measure(c benchCase, opened chan<- *devctx.Device) error {
 func stopCase(opened <-chan *devctx.Device, ended <-chan error) bool {
 	returns := func() bool {
 		select {
-		case <-ended:
+		case <-ended: //nolint:errcheck // the reason for stopping is the error
 			return true
 		case <-time.After(windDown):
 			return false
