@@ -8,8 +8,7 @@
 // returned. A device step allocates its outputs, enqueues its work with
 // [Call.Submit] and returns without waiting, so the host runs ahead of the device.
 // The device orders the work by the buffers it touches, and spreads independent
-// branches over its lanes. Mark what a kernel only reads with [ops.In], or branches
-// that share a tensor take turns.
+// branches over its lanes.
 //
 // # Ownership
 //
@@ -24,9 +23,13 @@
 //   - The [Outputs] of a run that succeeds belong to the caller. Any other run
 //     frees all that it holds.
 //
-// Handles share memory: a step should write to an input only if nothing else reads
-// it. Other values, including tensors inside a struct or slice, are passed as they
-// are and never freed.
+// Handles share memory. So a tensor that goes to several ports is only for reading: an op
+// that may write it fails with [devctx.ErrInvalid]. Mark it with [ops.In], or [ops.Copy] it
+// to a tensor from Alloc. A step may work in place on any other input, and whoever gave that
+// tensor, and has kept a handle, sees the change.
+//
+// Other values, including tensors inside a struct or slice, are passed as in any Go call,
+// and are never freed.
 package flow
 
 import (

@@ -178,7 +178,7 @@ func TestOutputsAreFreedWhenCancelBeatsCompletion(t *testing.T) {
 func TestOutputsThatADerivedFutureDropsAreFreed(t *testing.T) {
 	r := newRig(t)
 	r.add("add", r.x, 1)
-	run := future.OnDrop(r.start(r.tensor(5)), flow.Outputs.Free)
+	run := r.start(r.tensor(5))
 	r.receive(run.Done())
 	if buffers := r.idle().Buffers; buffers != 2 {
 		t.Fatalf("%d buffers, want the input and the output", buffers)

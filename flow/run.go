@@ -29,30 +29,26 @@ func (g *Graph) Run(ctx context.Context, on Backend, values ...Value) (Outputs, 
 //
 // Cancelling the future stops the run in the same way, but resolves it at once
 // with a plain cancellation. If the run finished first its outputs stand, and are
-// still the caller's to free. Before you derive another future from this one, which
-// may drop them, pass it to [future.OnDrop] with [Outputs.Free].
+// still the caller's to free.
 func (g *Graph) Start(ctx context.Context, on Backend, values ...Value) *future.Future[Outputs] {
-	f, resolve := future.New[Outputs]()
+	outcome := newOutcome()
 	r, err := g.newRun(ctx, on, values)
 	if err != nil {
-		resolve(nil, fmt.Errorf("run flow: %w", err))
-		return f
+		outcome.cell.Fail(fmt.Errorf("run flow: %w", err))
+		return outcome.future()
 	}
-	r.future = f
 	r.ctx, r.cancel = context.WithCancel(ctx)
-	go func() {
-		<-f.Done()
-		r.cancel()
-	}()
-	go r.execute(resolve)
-	return f
+	outcome.callerDone, outcome.stop = ctx.Done(), r.cancel
+	r.outcome = outcome
+	go r.execute()
+	return outcome.future()
 }
 
 // A run is one execution of a graph.
 type run struct {
 	graph   *Graph
 	backend Backend
-	future  *future.Future[Outputs]
+	outcome *outcome
 	ctx     context.Context
 	cancel  context.CancelFunc
 	// active counts the steps that are running and the ops that have not resolved.
@@ -82,8 +78,13 @@ func (g *Graph) newRun(ctx context.Context, on Backend, values []Value) (*run, e
 	for i := range r.waiting {
 		r.waiting[i] = map[*port]any{}
 	}
+	given := make(map[*port]any, len(values))
 	for _, v := range values {
-		if _, err := r.deliver(v.feed, v.value); err != nil {
+		given[v.feed] = v.value
+	}
+	shared := g.sharedTensors(given)
+	for _, v := range values {
+		if _, err := r.deliver(v.feed, v.value, shared[v.feed]); err != nil {
 			r.releaseAll()
 			return nil, fmt.Errorf("feed %s: %w", v.feed, err)
 		}
@@ -110,7 +111,8 @@ func (g *Graph) checkValues(values []Value) error {
 	return nil
 }
 
-func (r *run) execute(resolve func(Outputs, error) bool) {
+func (r *run) execute() {
+	defer r.cancel()
 	var ready []*Call
 	for i := range r.graph.steps {
 		ready = r.takeIfReady(ready, i)
@@ -120,23 +122,26 @@ func (r *run) execute(resolve func(Outputs, error) bool) {
 
 	if r.err != nil {
 		r.releaseAll()
-		if !resolve(nil, r.err) && errors.Is(r.err, future.ErrPanic) {
+		if !r.outcome.cell.Fail(r.err) && errors.Is(r.err, future.ErrPanic) {
 			logPanic(r.err)
 		}
-	} else if !resolve(r.outputs, nil) {
+	} else if !r.outcome.succeed(r.outputs) {
 		r.releaseAll() // Cancel won, so nobody will see the outputs
 	}
 }
 
 // deliver gives value to each input that from is wired to, and returns those inputs.
-func (r *run) deliver(from *port, value any) ([]*port, error) {
+func (r *run) deliver(from *port, value any, readOnly bool) ([]*port, error) {
 	sinks := r.graph.sinks[from]
 	for _, in := range sinks {
-		shared, err := share(value)
+		own, err := share(value)
 		if err != nil {
 			return nil, err
 		}
-		r.waiting[in.step][in] = shared
+		if readOnly {
+			own.(handle).memory().MarkSharedInput(true)
+		}
+		r.waiting[in.step][in] = own
 	}
 	return sinks, nil
 }
@@ -156,16 +161,20 @@ func (r *run) takeIfReady(ready []*Call, index int) []*Call {
 func (r *run) publish(c *Call) (ready []*Call, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	shared := r.graph.sharedTensors(c.outputs)
 	for _, out := range c.step.outputs {
 		value, set := c.outputs[out]
 		if !set {
 			return ready, invalid("output %s was not set", out)
 		}
-		sinks, err := r.deliver(out, value)
+		sinks, err := r.deliver(out, value, shared[out])
 		if err != nil {
 			return ready, fmt.Errorf("output %s: %w", out, err)
 		}
 		if len(sinks) == 0 {
+			if h, ok := asHandle(value); ok {
+				h.memory().MarkSharedInput(false) // no step is left by the time the caller has it
+			}
 			r.outputs[out.key] = value
 			delete(c.outputs, out)
 		}
@@ -209,7 +218,7 @@ func (r *run) perform(c *Call) {
 
 // stopped looks at the future too, because its Cancel reaches ctx only a moment later.
 func (r *run) stopped() error {
-	if _, err := r.future.Result(); !errors.Is(err, future.ErrPending) {
+	if r.outcome.cell.Resolved() {
 		r.cancel()
 	}
 	if r.ctx.Err() != nil {

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/gpuasync/gpuasync/devctx"
+	"github.com/gpuasync/gpuasync/internal/resource"
 	"github.com/gpuasync/gpuasync/ops"
 )
 
@@ -117,10 +118,13 @@ func (t *Tensor[T]) Free() { t.Buffer().Free() }
 // A handle is a *Tensor of any element type.
 type handle interface {
 	retain() (any, error)
+	memory() *resource.Buffer
 	Free()
 }
 
 func (t *Tensor[T]) retain() (any, error) { return t.Retain() }
+
+func (t *Tensor[T]) memory() *resource.Buffer { return (*resource.Buffer)(t.Buffer()) }
 
 // asHandle passes over a user's type that has the methods only by embedding a tensor.
 func asHandle(value any) (handle, bool) {

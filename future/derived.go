@@ -5,6 +5,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/gpuasync/gpuasync/internal/custody"
 	"github.com/gpuasync/gpuasync/internal/promise"
 )
 
@@ -26,16 +27,16 @@ type derived[T any] struct {
 	links     []link        // mu; handed to the claimant
 	following *derived[T]   // mu; the input whose result will be this one's
 
-	release func(T) // mu; from OnDrop
-	mark    *mark   // mu until the cell resolves; the value's, if it has one
-	demand  demand  // mu
+	release func(T)        // mu; from OnDrop
+	mark    *custody.Mark  // mu until the cell resolves; the value's, if it has one
+	demand  custody.Demand // mu
 }
 
 // A result is what a future resolves with. Whoever has one holds its mark.
 type result[T any] struct {
 	value T
 	err   error
-	mark  *mark
+	mark  *custody.Mark
 }
 
 // A link ties a derived future to work that it depends on.
@@ -51,6 +52,7 @@ type link struct {
 type input interface {
 	Cancel(cause error)
 	Source() promise.Source
+	Resolved() bool
 }
 
 func derive[T any]() *derived[T] {
@@ -119,19 +121,21 @@ func (d *derived[T]) claimLocked() (links []link, won bool) {
 // settle resolves d with r, or drops r and returns false if d is already claimed.
 func (d *derived[T]) settle(r result[T]) bool {
 	d = d.lock()
-	if r.err == nil && r.mark == nil && d.release != nil {
+	if r.err == nil && d.release != nil && !r.mark.IsUsers() {
+		r.mark.Receive() // the user's function takes the place of an op's own release
 		r.mark = newMark(d.release, r.value)
 	}
 	links, won := d.claimLocked()
 	if won {
 		d.mark = r.mark
 	}
-	wanted := won && d.demand.exists()
+	wanted := won && d.demand.Exists()
 	d.mu.Unlock()
 
+	settleOthers(d, links, r.err)
 	stopAll(links)
 	if !wanted {
-		r.mark.drop()
+		r.mark.Drop()
 	}
 	return won && d.cell.Resolve(r.value, r.err)
 }

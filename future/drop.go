@@ -2,13 +2,14 @@ package future
 
 import (
 	"log/slog"
-	"sync"
 
+	"github.com/gpuasync/gpuasync/internal/custody"
 	"github.com/gpuasync/gpuasync/internal/promise"
 )
 
 // OnDrop returns a future to use in place of f, whose value is given to release if
-// this package drops it. That happens when
+// this package drops it. It is for values of your own: ops and flows release the buffers that
+// they make, unless a release given here takes that over. A value is dropped when
 //
 //   - it is an input of an [All] that fails or is cancelled, or of an [Any] that
 //     another input wins or that is cancelled;
@@ -39,122 +40,61 @@ func OnDrop[T any](f *Future[T], release func(T)) *Future[T] {
 	return d.future()
 }
 
-var errReleased = invalid("OnDrop", "the value was released when the futures derived from it dropped it")
+var errReleased = invalid("Result", "the value was released when the futures derived from this one, such as an Any or an All, dropped it")
 
-// A mark decides whether a value is received or released. Each future that may
-// still deliver the value holds it. A nil mark stands for a value with no release.
-type mark struct {
-	mu       sync.Mutex
-	holders  int    // mu
-	release  func() // mu; nil once the value is received or released
-	released bool   // mu
-}
-
-func newMark[T any](release func(T), value T) *mark {
-	return &mark{holders: 1, release: func() {
+// newMark has release run on a goroutine of its own, since it is the user's code.
+func newMark[T any](release func(T), value T) *custody.Mark {
+	return custody.NewMark(func() {
 		go promise.Catch(func() { release(value) }, func(err error) {
 			slog.Error("gpuasync: the release function of future.OnDrop did not return", "error", err)
 		})
-	}}
+	})
 }
-
-// markOfParts marks a value that is made of others, and takes over the holds on theirs.
-func markOfParts(parts []*mark) *mark {
-	if len(parts) == 0 {
-		return nil
-	}
-	return &mark{holders: 1, release: func() {
-		for _, part := range parts {
-			part.drop()
-		}
-	}}
-}
-
-// hold adds a holder, and reports whether the value is still there.
-func (m *mark) hold() bool {
-	if m == nil {
-		return true
-	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.holders++
-	return !m.released
-}
-
-// drop removes a holder. The last one releases a value that nobody has received.
-func (m *mark) drop() {
-	if m == nil {
-		return
-	}
-	m.mu.Lock()
-	var release func()
-	if m.holders--; m.holders == 0 && m.release != nil {
-		release, m.release, m.released = m.release, nil, true
-	}
-	m.mu.Unlock()
-	if release != nil {
-		release()
-	}
-}
-
-// receive makes the value the user's, and reports whether it is still there.
-func (m *mark) receive() bool {
-	if m == nil {
-		return true
-	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.release = nil
-	return !m.released
-}
-
-// A demand says whether a future's value is wanted: by the user until a future is
-// derived from it, and then by its dependents. The future holds its mark that long.
-type demand struct {
-	handedOn   bool
-	dependents int
-}
-
-func (d demand) exists() bool { return !d.handedOn || d.dependents > 0 }
 
 // want counts a dependent of f, until letGo.
 func (f *Future[T]) want() (letGo func()) {
+	if owner, ok := f.cell().Source().(custody.Owner); ok {
+		return owner.Keeper().Want()
+	}
 	own := f.derived()
 	if own == nil {
 		return func() {}
 	}
 	d := own.lock() // a future with dependents is not merged, so d stays the root
 	defer d.mu.Unlock()
-	if !d.demand.exists() {
-		d.mark.hold()
+	if !d.demand.Exists() {
+		d.mark.Hold()
 	}
-	d.demand.dependents++
+	d.demand.Dependents++
 	// Deriving from a merged future says nothing of the one that absorbed it.
-	d.demand.handedOn = d.demand.handedOn || d == own
+	d.demand.HandedOn = d.demand.HandedOn || d == own
 	return d.letGo
 }
 
 func (d *derived[T]) letGo() {
 	d.mu.Lock()
-	d.demand.dependents--
-	wanted, m := d.demand.exists(), d.mark
+	d.demand.Dependents--
+	wanted, m := d.demand.Exists(), d.mark
 	d.mu.Unlock()
 	if !wanted {
-		m.drop()
+		m.Drop()
 	}
 }
 
 // mark is for a future that has succeeded.
-func (f *Future[T]) mark() *mark {
-	if d := f.derived(); d != nil {
-		return d.root().mark
+func (f *Future[T]) mark() *custody.Mark {
+	switch source := f.cell().Source().(type) {
+	case *derived[T]:
+		return source.root().mark
+	case custody.Owner:
+		return source.Keeper().Mark()
 	}
 	return nil
 }
 
 // handOver is the step by which every result of f reaches the user.
 func (f *Future[T]) handOver(value T, err error) (T, error) {
-	if err == nil && !f.mark().receive() {
+	if err == nil && !f.mark().Receive() {
 		var zero T
 		return zero, errReleased
 	}
@@ -168,7 +108,7 @@ func (f *Future[T]) share() result[T] {
 		return result[T]{value: value, err: err}
 	}
 	m := f.mark()
-	if !m.hold() {
+	if !m.Hold() {
 		return result[T]{err: errReleased}
 	}
 	return result[T]{value: value, mark: m}

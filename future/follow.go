@@ -13,10 +13,17 @@ func (d *derived[T]) follow(inner *Future[T]) {
 			return
 		}
 	}
-	d.attach(inner.cell(), inner.want(), func() func() {
-		// The hook outlasts a cancellation, so that settle can drop a value that
-		// got there first. Cancelling resolves inner, so it is not kept for long.
-		inner.cell().OnResolve(func() { d.start(func() { d.settle(inner.share()) }) })
+	// The hook and its demand outlast a cancellation, so that a value that got there first reaches
+	// settle, and with it d's release function. Cancelling resolves inner, so neither is kept for long.
+	letGo := inner.want()
+	d.attach(inner.cell(), func() {}, func() func() {
+		inner.cell().OnResolve(func() {
+			d.start(func() {
+				r := inner.share()
+				letGo()
+				d.settle(r)
+			})
+		})
 		return func() {}
 	})
 }
@@ -64,7 +71,7 @@ func (d *derived[T]) inherit(release func(T)) {
 // inner only points to d. In a loop whose every turn returns the next turn's Then,
 // that leaves the first future tied to the current turn, and nothing to those between.
 func (d *derived[T]) absorb(inner *derived[T]) bool {
-	if inner.claimed || inner.demand.dependents > 0 || !inner.cell.Forward(func() { inner.into.Store(d) }) {
+	if inner.claimed || inner.demand.Dependents > 0 || !inner.cell.Forward(func() { inner.into.Store(d) }) {
 		return false
 	}
 	d.links, d.following, d.release = inner.links, inner.following, inner.release

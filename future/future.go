@@ -17,7 +17,10 @@
 // to Await or Completed ends only that wait.
 //
 // A derived future that is cancelled, fails or picks another input drops values
-// that its inputs have made. If those need freeing, mark them with [OnDrop].
+// that its inputs have made. Buffers that an op or a flow made are then freed, and
+// asking that input for them fails with [ErrInvalid]. To keep several inputs' buffers
+// whatever becomes of the others, use Await or Completed, which derive nothing. If a
+// value of your own needs freeing, mark it with [OnDrop].
 //
 // # Errors
 //
@@ -60,7 +63,8 @@ func New[T any]() (f *Future[T], resolve func(T, error) bool) {
 // Await waits for the result. If ctx ends first it returns ctx's error, and the
 // future is unaffected. A result that has arrived is returned even if ctx has
 // ended. If the context that an op was submitted with has ended too, Await returns the
-// op's own result or error, and the op has let go of the caller's slices.
+// op's own result or error, and the op has let go of the caller's slices. So have the ops that
+// a derived future waits for, but a function given to Go, Map or Then may still be running.
 func (f *Future[T]) Await(ctx context.Context) (T, error) {
 	if ctx == nil {
 		var zero T

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/gpuasync/gpuasync/internal/custody"
 	"github.com/gpuasync/gpuasync/internal/promise"
 )
 
@@ -31,18 +32,18 @@ func All[T any](fs ...*Future[T]) *Future[[]T] {
 // collect makes one result of futures that have all succeeded.
 func collect[T any](fs []*Future[T]) result[[]T] {
 	values := make([]T, len(fs))
-	var parts []*mark
+	var parts []*custody.Mark
 	for i, f := range fs {
 		r := f.share()
 		if r.err != nil {
-			markOfParts(parts).drop()
+			custody.OfParts(parts).Drop()
 			return result[[]T]{err: r.err}
 		}
 		if values[i] = r.value; r.mark != nil {
 			parts = append(parts, r.mark)
 		}
 	}
-	return result[[]T]{value: values, mark: markOfParts(parts)}
+	return result[[]T]{value: values, mark: custody.OfParts(parts)}
 }
 
 // Any returns the future of the first of fs to succeed, and leaves the others

@@ -4,6 +4,7 @@ import (
 	"context"
 	"sync/atomic"
 
+	"github.com/gpuasync/gpuasync/internal/custody"
 	"github.com/gpuasync/gpuasync/internal/pause"
 	"github.com/gpuasync/gpuasync/internal/plan"
 	"github.com/gpuasync/gpuasync/internal/promise"
@@ -31,6 +32,7 @@ type future[T any] struct {
 	since    int64
 	estimate *reactor.Estimate
 	ticket   reactor.Ticket
+	keeper   custody.Keeper
 	// copies is set if downloads may still be written while the op is being issued.
 	copies atomic.Pointer[staging.Copies]
 
@@ -119,7 +121,14 @@ func (f *future[T]) finish(s *submission, onWaiter bool) {
 func (f *future[T]) resolve(s *submission) {
 	d := s.dev
 	pause.Here()
+	var freeResult func()
+	if s.delivers {
+		freeResult = s.draft.plan.FreeResult(s.draft.outputs)
+	}
 	value, err := deliver(context.Background(), s, f.op)
+	if err == nil && freeResult != nil {
+		f.keeper.Own(freeResult)
+	}
 	s.drop()
 	f.settle(value, err)
 	d.domain.Active.Leave()
@@ -152,6 +161,9 @@ func (f *future[T]) Settle() {
 		<-f.cell.Done()
 	}
 }
+
+// Keeper lets package future free the buffers of a result that it drops.
+func (f *future[T]) Keeper() *custody.Keeper { return &f.keeper }
 
 // Spin is the first rung of the ladder for Await.
 func (f *future[T]) Spin() { f.lane.watch.Spin(f.seq, f.estimate) }

@@ -15,6 +15,8 @@ type Handle struct {
 	id      uint64
 	anchor  *anchor
 	dropped atomic.Bool
+	// sharedInput refuses ops that write through the handle. Derived handles inherit it.
+	sharedInput bool
 }
 
 // Adopt makes h the owner of one reference to res.
@@ -87,6 +89,9 @@ func (u Use) Retain() error {
 			return fmt.Errorf("%s %w", u.Res, driver.ErrFreed)
 		}
 		return nil
+	}
+	if u.Write && h.sharedInput {
+		return fmt.Errorf("%w: the op may write buffer %d, which several flow steps share; mark it with ops.In, or work on a copy", driver.ErrInvalid, h.id)
 	}
 	if !h.dropped.Load() && u.Res.Retain() {
 		// Between the two, the handle may have been dropped and its resource reused.

@@ -44,10 +44,17 @@ func (b *Buffer) derive(span driver.Span, elem *Element) (*Buffer, error) {
 		return nil, err
 	}
 	derived := newBuffer(res, span, elem)
+	derived.own.sharedInput = b.handle().sharedInput
 	if part := b.part(); part != nil {
 		derived.view = &view{part: part}
 	}
 	return derived, nil
+}
+
+// MarkSharedInput sets whether ops may only read through b, a handle that nobody else has yet.
+// It passes over a module's variable, whose every use counts as a write.
+func (b *Buffer) MarkSharedInput(shared bool) {
+	b.own.sharedInput = shared && b.Resource().kind != LoadedModule
 }
 
 // Slice makes a new handle to the elements from lo up to hi.
@@ -103,6 +110,7 @@ func (b *Buffer) Split(lengths []int) ([]*Buffer, error) {
 		at += span.Len
 		res.Retain()
 		parts[i] = newPart(res, span, b.elem)
+		parts[i].own.sharedInput = b.handle().sharedInput
 	}
 	return parts, nil
 }

@@ -138,6 +138,13 @@ func (s *Session) Value(context.Context) (any, error) {
 	return s.result, s.err
 }
 
+// Made is the buffers that the function allocated for its result.
+func (s *Session) Made() []*resource.Buffer {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.outputs
+}
+
 // Release frees what the session allocated, except outputs that were delivered.
 func (s *Session) Release(delivered bool) {
 	s.mu.Lock()
