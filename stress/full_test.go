@@ -26,8 +26,8 @@ extern "C" __global__ void deep(unsigned *x, int at) {
 // fillAndFree leaves all of the GPU's memory as dev's spare.
 func fillAndFree(t *testing.T, dev *devctx.Device) {
 	t.Helper()
-	for size := 64 << 20; ; {
-		b, err := ops.AllocUnzeroed[byte](dev, size)
+	for {
+		b, err := ops.AllocUnzeroed[byte](dev, 64<<20)
 		switch {
 		case err == nil:
 			defer b.Free()

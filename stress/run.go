@@ -26,6 +26,7 @@ type run struct {
 	// resident stays open from round to round, so that slow growth has time to show.
 	resident *rig
 	start    baseline
+	bounds   memoryBounds
 	held     deviceMemory // the most since the last progress line
 
 	mu      sync.Mutex
@@ -112,6 +113,7 @@ func (r *run) playAll(ctx context.Context) (err error) {
 		t := r.snapshot()
 		needsOps := t.Ops < r.cfg.Ops
 		if index >= len(cycle) && !needsOps && t.Elapsed >= r.cfg.Duration {
+			r.checkMemory()
 			r.printProgress()
 			break
 		}
@@ -120,6 +122,7 @@ func (r *run) playAll(ctx context.Context) (err error) {
 		}
 		// Always at the same point of the cycle, so that the lines can be compared.
 		if index > 0 && index%len(cycle) == 0 && time.Since(printed) >= progressEvery {
+			r.checkMemory()
 			r.printProgress()
 			printed = time.Now()
 		}
@@ -127,7 +130,7 @@ func (r *run) playAll(ctx context.Context) (err error) {
 	}
 
 	r.current.Store(nil)
-	r.fail(r.resident.dev.Close())
+	r.fail(errors.Join(r.resident.dev.Close(), r.bounds.drifted.Close()))
 	r.expect(r.resident.checkClosed)
 	r.resident = nil
 	r.expect(r.start.checkReactor)

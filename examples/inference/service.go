@@ -128,24 +128,16 @@ func (s *service) newWorker() (*worker, error) {
 
 // capture records the whole of a batch, copies included, so that it takes one launch.
 func (w *worker) capture(rows int) (*graph.Graph, error) {
-	// A copy takes whole buffers. These handles can be freed, as the graph keeps its own.
-	hostIn, err1 := w.in.Slice(0, rows*w.inputs())
-	in, err2 := w.x[0].Slice(0, rows*w.inputs())
-	out, err3 := w.x[len(w.model)].Slice(0, rows*w.outputs())
-	hostOut, err4 := w.out.Slice(0, rows*w.outputs())
-	defer func() { hostIn.Free(); in.Free(); out.Free(); hostOut.Free() }()
-	if err := errors.Join(err1, err2, err3, err4); err != nil {
-		return nil, err
-	}
-
-	steps := []ops.Step{ops.Copy(in, hostIn)}
+	inputs, outputs := rows*w.inputs(), rows*w.outputs()
+	steps := []ops.Step{ops.Copy(w.x[0].Range(0, inputs), w.in.Range(0, inputs))}
 	for i, l := range w.model {
 		n := rows * l.outputs
 		steps = append(steps,
 			blas.Gemm(blas.Shape{M: rows, N: l.outputs, K: l.inputs, TransB: true}, 1, w.x[i], w.weights[i], 0, w.x[i+1]),
 			w.kernels.Activate(ops.Grid1D(n, 256), w.x[i+1], w.biases[i], l.floor(), int32(l.outputs), int32(n)))
 	}
-	return graph.Capture(w.dev, ops.Seq(append(steps, ops.Copy(hostOut, out))...))
+	steps = append(steps, ops.Copy(w.out.Range(0, outputs), w.x[len(w.model)].Range(0, outputs)))
+	return graph.Capture(w.dev, ops.Seq(steps...))
 }
 
 // serve leaves old values in the rows that have no item, which no other row depends on.
