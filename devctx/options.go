@@ -122,7 +122,7 @@ func WithBacklog(d time.Duration) Option {
 	return option("WithBacklog", d, d > 0 && d <= time.Hour, "more than 0, and at most 1h", func(c *engine.Config) { c.Backlog = d })
 }
 
-// WithMemoryLimit caps the bytes in the device's buffers. Past it, allocation
+// WithMemoryLimit caps the bytes in the device's buffers and cuBLAS handles. Past it, allocation
 // fails with [ErrOutOfMemory]. The default, 0, is no cap.
 func WithMemoryLimit(bytes int64) Option {
 	return option("WithMemoryLimit", bytes, bytes >= 0, "0 or more", func(c *engine.Config) { c.MemoryLimit = bytes })

@@ -132,7 +132,7 @@ func (r *run) playAll(ctx context.Context) (err error) {
 	r.current.Store(nil)
 	r.fail(errors.Join(r.resident.dev.Close(), r.bounds.drifted.Close()))
 	r.expect(r.resident.checkClosed)
-	r.resident = nil
+	r.resident, r.bounds = nil, memoryBounds{}
 	r.expect(r.start.checkReactor)
 	r.expect(r.start.checkProcess)
 	return err

@@ -113,12 +113,21 @@ func (c *pinnedCache) evictFor(size int) (evicted []*driver.Memory) {
 	return evicted
 }
 
-// takeUnused removes a block that has been spare for a whole period, if there is one.
-func (c *pinnedCache) takeUnused() *driver.Memory {
+// isUnused reports whether a block has been spare for a whole period.
+func (c *pinnedCache) isUnused(b spareBlock) bool { return b.mem != nil && b.period+1 < c.period }
+
+func (c *pinnedCache) hasUnused() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if oldest := c.oldest(); oldest.mem != nil && oldest.period+1 < c.period {
-		return c.remove(oldest)
+	return c.isUnused(c.oldest())
+}
+
+// takeUnused removes at most one block, so that an op which comes meanwhile is held up only briefly.
+func (c *pinnedCache) takeUnused() []*driver.Memory {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if oldest := c.oldest(); c.isUnused(oldest) {
+		return []*driver.Memory{c.remove(oldest)}
 	}
 	return nil
 }

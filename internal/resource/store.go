@@ -111,6 +111,9 @@ func (s *Store) Close() error {
 	for _, res := range s.live.takeUnlent() {
 		errs = append(errs, res.dispose())
 	}
+	for class := range s.spares.all() {
+		class.buffers.Drain(nil) // on the cpu device, they would keep Go memory alive
+	}
 	errs = append(errs, s.Unpin(s.pinned.drain()))
 	return errors.Join(append(errs, s.closeDriverIfUnused())...)
 }

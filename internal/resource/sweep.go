@@ -186,12 +186,13 @@ func (s *Store) sweepPinned(periodEnds bool) {
 		return
 	}
 	defer s.pinMu.Unlock()
-	for s.gpuIsIdle() {
-		mem := s.pinned.takeUnused()
-		if mem == nil {
-			return
+	for s.gpuIsIdle() && s.pinned.hasUnused() {
+		// Once the stall has begun, no op slips in between the look and the call.
+		s.Domain.Traffic.BeginStall()
+		if s.gpuIsIdle() {
+			s.unpinSpare(s.pinned.takeUnused())
 		}
-		s.unpinSpare([]*driver.Memory{mem})
+		s.Domain.Traffic.EndStall()
 	}
 }
 
