@@ -24,6 +24,7 @@ type Control struct {
 	finished      bool     // mu; the test has ended
 	opFailures    []error  // mu; oldest first
 	allocRefusals int      // mu; provider calls, not allocations
+	writtenInput  error    // mu; the first
 
 	census  sync.Once
 	unfreed engine.Stats // published by census

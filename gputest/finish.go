@@ -1,6 +1,7 @@
 package gputest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,7 +19,9 @@ func (c *Control) finish() error {
 	go func() { closed <- c.close() }()
 	select {
 	case err := <-closed:
-		return err
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		return errors.Join(c.writtenInput, err)
 	case <-time.After(patience):
 		return fmt.Errorf("the device is still busy %v after the test: a kernel, session or observer has not returned", patience)
 	}
@@ -32,6 +35,12 @@ func (c *Control) close() error {
 		return err
 	}
 	return errors.Join(err, c.leaks())
+}
+
+func (c *Control) noteWrittenInput(err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.writtenInput = cmp.Or(c.writtenInput, err)
 }
 
 // takeCensus notes what is alive, the first time it is called.

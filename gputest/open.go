@@ -20,6 +20,9 @@ import (
 // always shows. Modules and streams may be left open. A device that was lost, or
 // whose Shutdown gave up, stops releasing things and so is not checked.
 //
+// A kernel that changes an argument marked with ops.In, or a View, fails the test too: other
+// ops may read that memory at the same time.
+//
 // The device ignores the environment. It completes by callback and never spins,
 // whatever the options say, and package reactor does not count its work.
 func Open(t testing.TB, options ...devctx.Option) (*devctx.Device, *Control) {
@@ -61,6 +64,10 @@ type provider struct {
 
 func (p provider) Open(ordinal int, cfg driver.Config) (driver.Device, error) {
 	dev, err := p.Provider.Open(ordinal, cfg)
-	p.control.cpu, _ = dev.(*cpu.Device)
-	return dev, err
+	if err != nil {
+		return nil, err
+	}
+	p.control.cpu = dev.(*cpu.Device)
+	p.control.cpu.WatchInputs(p.control.noteWrittenInput)
+	return dev, nil
 }

@@ -16,6 +16,8 @@ var errDeviceClosed = fmt.Errorf("cpu device %w", driver.ErrClosed)
 type Device struct {
 	info driver.Info
 	pool pool
+	// inputWritten is nil unless WatchInputs has set it.
+	inputWritten func(error)
 
 	// mu guards the state of every stream and event, so that Hold and Fault take
 	// effect on all of them at one instant. No kernel, copy or callback runs

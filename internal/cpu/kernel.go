@@ -32,6 +32,7 @@ type kernel struct {
 type launch struct {
 	kernel *kernel
 	args   []reflect.Value
+	inputs []input // nil unless the device watches them
 }
 
 func (*kernel) Limits() driver.Limits { return limits }
@@ -61,7 +62,7 @@ func (l *launch) Run() (err error) {
 			err = dev.lost()
 		}
 	}()
-	l.kernel.fn.Call(l.args)
+	l.call()
 	returned = true
 	return nil
 }
@@ -80,7 +81,7 @@ func (k *kernel) Bind(grid driver.Grid, args []driver.Arg) (driver.Launch, error
 		}
 		values[i+1] = value
 	}
-	return &launch{kernel: k, args: values}, nil
+	return &launch{kernel: k, args: values, inputs: k.dev.inputsAmong(args)}, nil
 }
 
 func bindArg(param reflect.Type, arg driver.Arg) (reflect.Value, error) {

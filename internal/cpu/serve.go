@@ -62,6 +62,9 @@ type worker struct {
 	next     int     // index in running
 	current  command // the last one started
 	skipping bool    // a host function returned false since the last signal
+
+	following    point   // dev.mu; the last point that the worker waited for
+	nextFollower *worker // dev.mu; another that waits for that point
 }
 
 // serve runs commands until the stream is destroyed or the device is lost.
@@ -82,6 +85,7 @@ func (s *stream) serve() {
 		w.current = command{} // an idle stream keeps no buffer alive
 		s.dev.mu.Lock()
 		s.ended++
+		s.wakeFollowers(s.ended)
 		s.dev.changed.Broadcast()
 	}
 	s.dev.mu.Unlock()
@@ -98,7 +102,11 @@ func (w *worker) start() bool {
 			continue
 		}
 		c := &w.running.commands[w.next]
-		if d.holds > 0 || !c.after.passed() {
+		if !c.after.passed() {
+			w.waitFor(c.after)
+			continue
+		}
+		if d.holds > 0 {
 			d.changed.Wait()
 			continue
 		}
@@ -108,6 +116,24 @@ func (w *worker) start() bool {
 		return true
 	}
 	return false
+}
+
+// waitFor sleeps until p has passed, or the stream is woken for another reason. The caller holds dev.mu.
+func (w *worker) waitFor(p point) {
+	if w.following != p {
+		w.following, w.nextFollower = p, p.stream.followers[p.count]
+		p.stream.followers[p.count] = w
+	}
+	w.work.Wait()
+}
+
+// wakeFollowers wakes only the streams that wait for this many commands to end. Waking all at
+// each command would take time in the square of the streams. The caller holds dev.mu.
+func (s *stream) wakeFollowers(count uint64) {
+	for follower := s.followers[count]; follower != nil; follower = follower.nextFollower {
+		follower.work.Signal()
+	}
+	delete(s.followers, count)
 }
 
 // refill swaps the spent batch for the pending one, or waits for that to fill.
@@ -142,7 +168,7 @@ func (w *worker) run() {
 	}
 	switch c := &w.current; c.kind {
 	case launchCommand:
-		c.launch.kernel.fn.Call(c.launch.args)
+		c.launch.call()
 	case fillCommand:
 		repeat(c.dst, c.src)
 	case copyCommand:
@@ -161,6 +187,9 @@ func (s *stream) exit() {
 	d := s.dev
 	d.mu.Lock()
 	s.gone, s.pending = true, batch{}
+	for count := range s.followers {
+		s.wakeFollowers(count)
+	}
 	delete(d.streams, s)
 	d.changed.Broadcast()
 	d.mu.Unlock()

@@ -20,12 +20,14 @@ type stream struct {
 	notify  func() // nil unless the device completes by callback
 	exited  chan struct{}
 
-	work      sync.Cond // on dev.mu; signalled when pending grows or destroyed is set
+	work      sync.Cond // on dev.mu; signalled when pending grows, an awaited point passes or destroyed is set
 	pending   batch     // dev.mu
 	enqueued  uint64    // dev.mu; commands so far
 	ended     uint64    // dev.mu
 	destroyed bool      // dev.mu
 	gone      bool      // dev.mu; no command is running or ever will
+	// followers lists the workers that wait for this one, by the count of commands that must have ended.
+	followers map[uint64]*worker // dev.mu
 }
 
 // A counter has a cache line to itself, because waiters spin on it.
@@ -36,7 +38,7 @@ type counter struct {
 
 // NewStream starts a stream's goroutine. Goroutines have no priorities.
 func (d *Device) NewStream(_ int, notify func()) (driver.Stream, error) {
-	s := &stream{dev: d, counter: new(counter), exited: make(chan struct{})}
+	s := &stream{dev: d, counter: new(counter), exited: make(chan struct{}), followers: map[uint64]*worker{}}
 	s.work.L = &d.mu
 	if d.info.Callback {
 		s.notify = notify
