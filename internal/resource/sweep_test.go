@@ -69,6 +69,10 @@ func sweepTest(t *testing.T, gpu *ledgerGPU, test func(t *testing.T, s *Store, c
 			for _, b := range buffers {
 				b.Free()
 			}
+			// The gpu has no lock, so what has happened so far must be ordered before the next sweep.
+			synctest.Wait()
+			s.sweeper.mu.Lock()
+			s.sweeper.mu.Unlock() //nolint:staticcheck // taking the lock is the point
 			time.Sleep(then)
 			synctest.Wait()
 		})
