@@ -61,14 +61,14 @@ func newCall(sig *signature, tensors []Tensor) (*call, error) {
 			role, list = "output", &c.outputs
 		}
 		switch {
-		case t.dtype == "":
+		case t.layout.dtype == "":
 			return nil, invalid("argument %d was not made by In or Out", i)
 		case t.err != nil:
 			return nil, fmt.Errorf("%s %d is %v: %w", role, len(*list), t.layout, t.err)
 		}
 		*list = append(*list, t)
-		shapes = append(append(shapes, role...), t.dtype...)
-		for _, size := range t.shape {
+		shapes = append(append(shapes, role...), t.layout.dtype...)
+		for _, size := range t.layout.shape {
 			shapes = strconv.AppendInt(append(shapes, ' '), int64(size), 10)
 		}
 	}

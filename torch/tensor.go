@@ -21,7 +21,7 @@ type Element interface {
 // or writes it. Its elements lie by row with no gaps, from the start of the buffer, which may
 // be longer than the shape needs.
 type Tensor struct {
-	layout
+	layout   layout
 	isOutput bool
 	access   ops.Access // of the elements that the shape covers
 	bytes    int
