@@ -24,7 +24,8 @@ type Source struct {
 	Binary []byte
 	PTX    string
 	// CUDA is CUDA C++, which needs NVRTC, and the toolkit's headers if it includes
-	// any. CUDAOptions go to that compiler.
+	// any. CUDAOptions go to that compiler. For a file with host code, such as main,
+	// use the gen command of cmd/gpuasync instead.
 	CUDA        string
 	CUDAOptions []string
 	// WGSL is for the webgpu device.

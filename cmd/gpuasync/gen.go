@@ -9,15 +9,16 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/gpuasync/gpuasync/internal/gen"
 	"github.com/gpuasync/gpuasync/internal/nvrtc"
 )
 
-const genUsage = `usage: gpuasync gen [flags] FILE.cu [-- NVRTC options]
+const genUsage = `usage: gpuasync gen [flags] FILE.cu [-- compiler options]
 
 Writes FILE_gen.ptx, and FILE_gen.go with a typed method for each kernel.
-It needs NVRTC, but no GPU.
+It needs NVRTC, and nvcc for a file that NVRTC refuses, but no GPU.
 
 `
 
@@ -30,15 +31,16 @@ func runGen(args []string, stderr io.Writer) error {
 	if err != nil {
 		return err
 	}
-	files, err := gen.Generate(compiler, cfg)
+	out, err := gen.Generate(compiler, cfg)
 	if err != nil {
 		return err
 	}
-	for _, file := range files {
+	for _, file := range out.Files {
 		if err := os.WriteFile(filepath.Join(dir, file.Name), file.Data, 0o666); err != nil {
 			return err
 		}
 	}
+	fmt.Fprintf(stderr, "%s: %s\n", cfg.File, strings.Join(out.Notes, " "))
 	return nil
 }
 
@@ -56,7 +58,7 @@ func parseGen(args []string, stderr io.Writer) (cfg gen.Config, dir string, err 
 	fs.StringVar(&cfg.Package, "package", "", "the Go package's `name` (default: the one in the directory, or main)")
 	fs.StringVar(&cfg.Type, "type", "Kernels", "the `name` of the type that has the methods")
 	fs.StringVar(&cfg.Arch, "arch", "75", "the oldest compute `capability` to run on, as in sm_75")
-	fs.StringVar(&cfg.PTXVersion, "ptx-version", "", "declare this older PTX `version`, such as 7.8, for older drivers; needs ptxas")
+	fs.StringVar(&cfg.PTXVersion, "ptx-version", "", "the PTX `version` to declare (default: the oldest from 7.8 on that the code allows)")
 	fs.Func("kernel", "instantiate a template or name a method, as `[Method=]name`; may be repeated", repeated(&cfg.Kernels))
 	fs.Func("param", "take the scalar `Method.name` as a graph.Param; may be repeated", repeated(&cfg.Params))
 	fs.Func("signal", "take the pointer `Method.name` as an *ops.Signal; may be repeated", repeated(&cfg.Signals))

@@ -6,7 +6,7 @@
 //	gpuasync info
 //	gpuasync bench [-device D] [-json]
 //	gpuasync stress [-device D] [-duration T] [-seed S]
-//	gpuasync gen [flags] FILE.cu [-- NVRTC options]
+//	gpuasync gen [flags] FILE.cu [-- compiler options]
 //
 // Each command lists its flags with -h. The exit status is 1 if the command
 // failed, and 2 if it was misused.

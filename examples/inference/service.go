@@ -13,7 +13,7 @@ import (
 	"github.com/gpuasync/gpuasync/ops"
 )
 
-//go:generate go run github.com/gpuasync/gpuasync/cmd/gpuasync gen -ptx-version 7.8 kernels.cu
+//go:generate go run github.com/gpuasync/gpuasync/cmd/gpuasync gen kernels.cu
 
 // goForms is the kernel of kernels.cu again, for the cpu device.
 var goForms = KernelsGo{Activate: func(_ ops.Grid, x, bias []float32, lowest float32, width, n int32) {

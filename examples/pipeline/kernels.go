@@ -2,7 +2,7 @@ package main
 
 import "github.com/gpuasync/gpuasync/ops"
 
-//go:generate go run github.com/gpuasync/gpuasync/cmd/gpuasync gen -ptx-version 7.8 kernels.cu
+//go:generate go run github.com/gpuasync/gpuasync/cmd/gpuasync gen kernels.cu
 
 // A pixel is red, green, blue and alpha: CUDA's uchar4.
 type pixel = [4]uint8

@@ -6,7 +6,7 @@ import (
 	"github.com/gpuasync/gpuasync/ops"
 )
 
-//go:generate go run github.com/gpuasync/gpuasync/cmd/gpuasync gen -ptx-version 7.8 search.cu
+//go:generate go run github.com/gpuasync/gpuasync/cmd/gpuasync gen search.cu
 
 // goForms are the kernels of search.cu again, for the cpu device.
 var goForms = KernelsGo{Distances: distancesKernel, Nearest: nearestKernel}

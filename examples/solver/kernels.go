@@ -2,7 +2,7 @@ package main
 
 import "github.com/gpuasync/gpuasync/ops"
 
-//go:generate go run github.com/gpuasync/gpuasync/cmd/gpuasync gen -ptx-version 7.8 -param Sweep.weight kernels.cu
+//go:generate go run github.com/gpuasync/gpuasync/cmd/gpuasync gen -param Sweep.weight kernels.cu
 
 // goForms are the kernels of kernels.cu again, for the cpu device.
 var goForms = KernelsGo{

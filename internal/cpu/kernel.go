@@ -84,6 +84,9 @@ func (k *kernel) Bind(grid driver.Grid, args []driver.Arg) (driver.Launch, error
 	return &launch{kernel: k, args: values, inputs: k.dev.inputsAmong(args)}, nil
 }
 
+// untyped is the element of a parameter that takes any buffer, as void* does.
+var untyped = reflect.TypeFor[byte]()
+
 func bindArg(param reflect.Type, arg driver.Arg) (reflect.Value, error) {
 	wantBuffer, wantSignal := param.Kind() == reflect.Slice, param == signalType
 	switch {
@@ -91,7 +94,7 @@ func bindArg(param reflect.Type, arg driver.Arg) (reflect.Value, error) {
 		return reflect.Zero(param), nil
 	case wantSignal && arg.Signal:
 		return reflect.ValueOf((*atomic.Uint64)(unsafe.Pointer(&arg.Span.Bytes()[0]))), nil
-	case wantBuffer && arg.IsBuffer() && !arg.Signal && arg.Type == param.Elem():
+	case wantBuffer && arg.IsBuffer() && !arg.Signal && (arg.Type == param.Elem() || param.Elem() == untyped):
 		return bindBuffer(param, arg.Span)
 	case !arg.IsBuffer() && sameLayout(arg.Type, param):
 		value := reflect.New(param)

@@ -211,14 +211,20 @@ func (f *function) declareCxx(types []string) {
 	}
 }
 
-// declareGo takes from the kernel's Go form the elements that C++ has not given.
+// declareGo takes from the kernel's Go form the types that C++ has not given.
 func (f *function) declareGo(form reflect.Type) {
 	if form == nil || form.Kind() != reflect.Func || form.NumIn() != 1+len(f.declared) {
 		return
 	}
 	for i := range f.declared {
 		d, param := &f.declared[i], form.In(1+i)
-		if param.Kind() != reflect.Slice || param.Elem().Size() == 0 || d.made != 0 || d.isUntyped() {
+		if param.Kind() != reflect.Slice {
+			if d.text == "" && param.Kind() != reflect.Pointer && int(param.Size()) == f.params[i].Size {
+				*d = declaration{text: fmt.Sprintf("%v in the Go form", param), element: goElement(param)}
+			}
+			continue
+		}
+		if param.Elem().Size() == 0 || d.made != 0 || d.isUntyped() {
 			continue
 		}
 		inGo := goElement(param.Elem())

@@ -70,6 +70,21 @@ func TestRelocatableCodeWithoutTheRuntime(t *testing.T) {
 	}
 }
 
+func TestAHostLauncherWithoutTheRuntime(t *testing.T) {
+	r := hopperRig(t)
+	r.needCompiler()
+	putDeviceRuntimeAt(t, "")
+	if r.fake != nil {
+		r.fake.Fail("cuModuleGetFunction", cudaffi.ErrNotFound, 0, 1)
+	}
+	m, err := r.dev.Load(driver.Source{CUDA: "__global__ void k() {}\nvoid run() { k<<<1, 1>>>(); }"})
+	if err == nil && r.fake == nil { // the driver left out only the host's function
+		r.ok(m.Unload())
+		return
+	}
+	standin.WantError(t, err, driver.ErrCompile, nvrtc.ErrHostCode)
+}
+
 func TestCodeThatNVCCLinkedNeedsNoRuntime(t *testing.T) {
 	r := hopperRig(t)
 	putDeviceRuntimeAt(t, "")

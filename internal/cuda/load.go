@@ -41,7 +41,7 @@ func (d *device) Load(src driver.Source) (driver.Module, error) {
 		passed = append(passed, err)
 	}
 	if len(passed) == 0 {
-		return nil, fmt.Errorf("%w: a CUDA device needs a module as PTX, a cubin, a fatbin or CUDA C++", errors.ErrUnsupported)
+		return nil, fmt.Errorf("%w: the source is empty for a CUDA device, which needs PTX, a cubin, a fatbin or CUDA C++", errors.ErrUnsupported)
 	}
 	return nil, errors.Join(passed...)
 }
@@ -88,7 +88,9 @@ func (d *device) loadCUDA(src driver.Source) (*module, error) {
 		img.Code, img.Format = out.Cubin, image.Cubin
 	}
 	m, err := d.loadImage(img)
-	if err != nil {
+	if err != nil && out.HostLaunches && !isLost(err) {
+		return nil, fmt.Errorf("%w\n%w", nvrtc.ErrHostCode, err)
+	} else if err != nil {
 		return nil, err
 	}
 	m.names.fromSource = true

@@ -85,6 +85,14 @@ func TestCubinFromCuPy(t *testing.T) {
 	wantStoreOfDouble(r, r.load(driver.Source{Binary: r.file("cupy.cubin")}))
 }
 
+func TestAGoFormTellsACubinsFloatsFromIntegers(t *testing.T) {
+	r := hopperRig(t)
+	r.module = r.load(driver.Source{Binary: r.file("cupy.cubin"), Go: map[string]any{"store": func(driver.Grid, float64, []float64) {}}})
+	wantStoreOfDouble(r, r.module)
+	_, err := r.function("store").Bind(oneThread, []driver.Arg{scalar(int64(2)), buffer(r.alloc(8))})
+	standin.WantError(t, err, driver.ErrInvalid, "argument 0", "float64 in the Go form")
+}
+
 func TestTextWithMoreAfterItsNUL(t *testing.T) {
 	r := newRig(t)
 	for _, tail := range []string{"\x00\n", "\x00\x00\r\n", "\x00\xcd\x01{"} {

@@ -93,6 +93,10 @@ func TestLoadErrors(t *testing.T) {
 	r := newRig(t)
 	_, err := r.dev.Load(driver.Source{WGSL: "fn main() {}"})
 	standin.WantError(t, err, errors.ErrUnsupported, "PTX")
+	for _, empty := range []driver.Source{{}, {CUDA: " \r\n"}, {PTX: "\ufeff"}} {
+		_, err = r.dev.Load(empty)
+		standin.WantError(t, err, "the source is empty")
+	}
 	_, err = r.dev.Load(driver.Source{Binary: []byte("junk"), PTX: onlyOther})
 	standin.WantError(t, err, driver.ErrCompile)
 	_, err = r.dev.Load(driver.Source{PTX: ptxHead + ".visible .entry k() { bogus.u32; ret; }"})

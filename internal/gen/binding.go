@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"go/token"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -19,6 +20,7 @@ import (
 type binding struct {
 	Package, Type   string
 	Source, PTXFile string
+	Notes           []string
 	Kernels         []kernel
 	Structs         []structType
 }
@@ -32,7 +34,7 @@ type kernel struct {
 
 type param struct {
 	Name string
-	// Type is the scalar's, or the buffer's element's.
+	// Type is the scalar's, or the buffer's element's. It is empty for untyped memory.
 	Type string
 	Kind paramKind
 }
@@ -73,100 +75,128 @@ func splitRequest(request string) (method, name string) {
 	return "", strings.TrimSpace(request)
 }
 
-// nameKernels names each kernel and its method. requests is Config.Kernels, and
-// instances gives the symbols of the templates among them.
+// libraryKernel matches the kernels that CUB, Thrust and libcu++ have for their own host code to launch.
+var libraryKernel = regexp.MustCompile(`^_ZN(3cub|6thrust|4cuda)`)
+
+// nameKernels names the kernels that get a method, and their methods. requests is Config.Kernels,
+// and instances gives the symbols of the templates among them.
 func nameKernels(compiled []image.Kernel, requests []string, instances map[string]string) ([]kernel, error) {
 	symbols := make([]string, len(compiled))
 	for i, k := range compiled {
 		symbols[i] = k.Name
 	}
 	index := cxxname.NewIndex(symbols)
-	kernels, names := make([]kernel, len(compiled)), make([]string, len(compiled))
-	for i, k := range compiled {
-		names[i] = index.Shortest(k.Name)
-		kernels[i] = kernel{compiled: k, Name: names[i], Method: exported(names[i])}
+	names := make([]string, len(compiled))
+	for i, symbol := range symbols {
+		names[i] = index.Shortest(symbol)
 	}
+	members, requested := memberSet{"Module": true}, map[string]string{} // the latter has methods by symbol
 	for _, request := range requests {
 		method, name := splitRequest(request)
 		symbol := name
 		if found := index.Find(name); len(found) == 1 {
 			symbol = found[0]
 		}
-		i := slices.Index(symbols, cmp.Or(instances[name], symbol))
-		if i < 0 {
+		symbol = cmp.Or(instances[name], symbol)
+		if !slices.Contains(symbols, symbol) {
 			return nil, fmt.Errorf("-kernel %s is none of the kernels: %s", name, strings.Join(names, "; "))
 		}
-		kernels[i].Method = cmp.Or(method, kernels[i].Method)
+		if method != "" && members.unique(method) != method {
+			return nil, fmt.Errorf("-kernel %s: the Go name %s is taken", request, method)
+		}
+		requested[symbol] = cmp.Or(method, requested[symbol])
+	}
+
+	var kernels []kernel
+	for i, k := range compiled {
+		method, isRequested := requested[k.Name]
+		if !isRequested && libraryKernel.MatchString(k.Name) {
+			continue
+		}
+		if method == "" {
+			readable := names[i]
+			if readable == k.Name { // the symbol may be mangled, with arguments that cannot be spelt
+				readable = cmp.Or(cxxname.Demangle(k.Name).Base, k.Name)
+			}
+			method = members.unique(exported(readable))
+		}
+		kernels = append(kernels, kernel{compiled: k, Name: names[i], Method: method})
 	}
 	return kernels, nil
 }
 
-// addKernels reports every kernel that cannot be bound. asParams is Config.Params.
-func (b *binding) addKernels(kernels []kernel, declared map[string][]declaration, asParams []string) error {
+// A memberSet is the names of the fields and methods of the generated type.
+type memberSet map[string]bool
+
+// unique takes a method's name and its field's or, if either is taken, those with a number.
+func (s memberSet) unique(method string) string {
+	k := kernel{Method: method}
+	for n := 2; s[k.Method] || s[k.Field()]; n++ {
+		k.Method = method + strconv.Itoa(n)
+	}
+	s[k.Method], s[k.Field()] = true, true
+	return k.Method
+}
+
+// addKernels maps the kernels' parameters.
+func (b *binding) addKernels(kernels []kernel, declared map[string][]declaration, cfg Config) error {
 	types := &mapper{
 		prefix: b.Type, known: map[*dwarf.StructType]goType{},
 		names: nameSet{b.GoType(): true, b.SourceFunc(): true, b.PTXVar(): true},
 	}
-	members := nameSet{"Module": true}
-	var errs []error
 	for _, k := range kernels {
-		var err error
-		if k.Params, err = types.params(k.compiled, declared[k.compiled.Name]); members[k.Method] || members[k.Field()] {
-			err = fmt.Errorf("the Go name %s is taken; choose another with -kernel 'Other=%s'", k.Method, k.Name)
+		if got, want := len(declared[k.compiled.Name]), len(k.compiled.Params); got != want {
+			return fmt.Errorf("kernel %s has %d parameters, but %d in a debug build", k.Name, want, got)
 		}
-		if err != nil {
-			errs = append(errs, fmt.Errorf("kernel %s: %w", k.Name, err))
-		}
-		members[k.Method], members[k.Field()] = true, true
+		k.Params = types.params(k.compiled, declared[k.compiled.Name])
 		b.Kernels = append(b.Kernels, k)
 	}
-	if len(errs) > 0 {
-		return errors.Join(errs...)
-	}
 	b.Structs = types.structs
-	for _, name := range asParams {
+	var errs []error
+	for _, name := range cfg.Params {
 		errs = append(errs, b.takeAsParam(name))
+	}
+	for _, name := range cfg.Signals {
+		errs = append(errs, b.takeAsSignal(name))
 	}
 	return errors.Join(errs...)
 }
 
-func (m *mapper) params(compiled image.Kernel, declared []declaration) ([]param, error) {
-	if len(declared) != len(compiled.Params) {
-		return nil, fmt.Errorf("it has %d parameters, but %d in the debug information", len(compiled.Params), len(declared))
-	}
+func (m *mapper) params(compiled image.Kernel, declared []declaration) []param {
 	names := nameSet{receiver: true, "grid": true, "ops": true}
 	params := make([]param, len(declared))
 	for i, d := range declared {
-		p, size, err := m.param(d.typ)
-		if err == nil && size != int64(compiled.Params[i].Size) {
-			err = fmt.Errorf("it has %d bytes, but %d in the debug information", compiled.Params[i].Size, size)
+		params[i] = m.param(d.typ, int64(compiled.Params[i].Size))
+		name := d.name
+		if name == "_" || !token.IsIdentifier(name) && !token.IsKeyword(name) {
+			name = fmt.Sprint("arg", i)
 		}
-		if err != nil {
-			return nil, fmt.Errorf("parameter %s: %w", cmp.Or(d.name, strconv.Itoa(i)), err)
-		}
-		if p.Name = d.name; p.Name == "_" || !token.IsIdentifier(p.Name) && !token.IsKeyword(p.Name) {
-			p.Name = fmt.Sprint("arg", i)
-		}
-		p.Name = names.unique(p.Name)
-		params[i] = p
+		params[i].Name = names.unique(name)
 	}
-	return params, nil
+	return params
 }
 
-// param maps a parameter's type, and gives the size of the argument.
-func (m *mapper) param(t dwarf.Type) (p param, size int64, err error) {
-	bare, _ := plain(t)
-	pointer, ok := bare.(*dwarf.PtrType)
-	if !ok {
-		value, err := m.value(t)
-		return param{Type: value.code, Kind: scalar}, value.size, err
+// param maps the type of a parameter that has size bytes.
+func (m *mapper) param(t dwarf.Type, size int64) param {
+	if isReference(t) {
+		return param{Kind: writtenBuffer}
 	}
-	element, err := m.value(pointer.Type)
-	p = param{Type: element.code, Kind: writtenBuffer}
-	if isConst(pointer.Type) {
+	pointee, isPointer := pointeeOf(t)
+	if !isPointer {
+		value := m.value(t)
+		if value.size != size {
+			value = bytesOf(size)
+		}
+		return param{Type: value.code, Kind: scalar}
+	}
+	p := param{Kind: writtenBuffer}
+	if isConst(pointee) {
 		p.Kind = readBuffer
 	}
-	return p, pointer.Size(), err
+	if element := m.value(pointee); element.size > 0 {
+		p.Type = element.code
+	}
+	return p
 }
 
 func (b *binding) takeAsParam(name string) error {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"debug/dwarf"
 	"debug/elf"
+	"encoding/binary"
 	"errors"
 	"slices"
 	"strings"
@@ -19,12 +20,12 @@ type declaration struct {
 }
 
 // declarations compiles a debug build, and returns the parameters of each kernel by symbol.
-func declarations(compiler *nvrtc.Compiler, program nvrtc.Program, kernels []kernel) (map[string][]declaration, error) {
-	out, err := compiler.Compile(program)
+func declarations(compiler compiler, program nvrtc.Program, kernels []kernel) (map[string][]declaration, error) {
+	cubin, err := compiler.debugCubin(program)
 	if err != nil {
 		return nil, err
 	}
-	declared, err := readDeclarations(out.Cubin, kernels)
+	declared, err := readDeclarations(cubin, kernels)
 	if err != nil {
 		return nil, err
 	}
@@ -32,7 +33,7 @@ func declarations(compiler *nvrtc.Compiler, program nvrtc.Program, kernels []ker
 	// The compiler leaves out the fields of a struct that is only pointed to.
 	var probes []string
 	for _, k := range kernels {
-		if !slices.ContainsFunc(declared[k.compiled.Name], pointsToHollowStruct) {
+		if !slices.ContainsFunc(declared[k.compiled.Name], pointsToHollowStruct) || strings.HasPrefix(k.Name, "_Z") {
 			continue
 		}
 		signature := "decltype(" + k.Name + ")"
@@ -45,10 +46,10 @@ func declarations(compiler *nvrtc.Compiler, program nvrtc.Program, kernels []ker
 		return declared, nil
 	}
 	program.Source, program.Instances = program.Source+probeSource, slices.Concat(program.Instances, probes)
-	if out, err = compiler.Compile(program); err != nil {
-		return declared, nil // the parameter is then refused by name
+	if cubin, err = compiler.debugCubin(program); err != nil {
+		return declared, nil // such a parameter is then untyped memory
 	}
-	return readDeclarations(out.Cubin, kernels)
+	return readDeclarations(cubin, kernels)
 }
 
 // probeSource has a kernel that steps each pointer in a signature, which needs the
@@ -69,20 +70,20 @@ template <class F> __global__ void probe() { Signature<F>::step(); }
 `
 
 func pointsToHollowStruct(d declaration) bool {
-	bare, _ := plain(d.typ)
-	pointer, ok := bare.(*dwarf.PtrType)
-	if !ok {
+	pointee, isPointer := pointeeOf(d.typ)
+	if !isPointer {
 		return false
 	}
-	bare, _ = plain(pointer.Type)
-	return bare.Size() <= 0
+	bare, _ := plain(pointee)
+	_, isVoid := bare.(*dwarf.VoidType)
+	return !isVoid && bare.Size() <= 0
 }
 
 // attrLinkageName is where DWARF before version 4 has a function's symbol.
 const attrLinkageName dwarf.Attr = 0x2007
 
 func readDeclarations(cubin []byte, kernels []kernel) (map[string][]declaration, error) {
-	file, err := elf.NewFile(bytes.NewReader(cubin))
+	file, err := elf.NewFile(bytes.NewReader(asPlainELF(cubin)))
 	if err != nil {
 		return nil, err
 	}
@@ -103,12 +104,24 @@ func readDeclarations(cubin []byte, kernels []kernel) (map[string][]declaration,
 		if !named {
 			symbol, _ = entry.Val(dwarf.AttrLinkageName).(string)
 		}
+		symbol = withSteadyNames(symbol)
 		if _, wanted := functions[symbol]; wanted && entry.Tag == dwarf.TagSubprogram && entry.Children {
 			if functions[symbol], err = readParameters(data, r); err != nil {
 				return nil, err
 			}
 		}
 	}
+}
+
+// asPlainELF changes what package elf refuses in a cubin's header: CUDA 12 puts its own version
+// there, and the relocations of code that is not yet linked are NVIDIA's. Types need none of those.
+func asPlainELF(cubin []byte) []byte {
+	var header elf.Header64
+	if _, err := binary.Decode(cubin, binary.LittleEndian, &header); err == nil {
+		header.Version, header.Type = uint32(elf.EV_CURRENT), uint16(elf.ET_EXEC)
+		_, _ = binary.Encode(cubin, binary.LittleEndian, header) // it fitted a moment ago
+	}
+	return cubin
 }
 
 // readParameters passes the children of the function that r has just read.

@@ -1,7 +1,8 @@
 // Package gen makes Go code with a typed method for each kernel of a CUDA C++ file.
 //
 // It compiles the file twice: to the PTX that the code embeds, and to a cubin with
-// debug information, from which it reads the names and types of the parameters.
+// debug information, from which it reads the names and types of the parameters. The
+// compiler is NVRTC or, for a file that NVRTC refuses, nvcc.
 package gen
 
 import (
@@ -10,7 +11,6 @@ import (
 	"fmt"
 	"go/token"
 	"io/fs"
-	"math"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -29,7 +29,7 @@ type Config struct {
 	Package, Type string
 	// Arch is the oldest architecture to run on, such as "75" or "90a".
 	Arch string
-	// PTXVersion, such as "7.8", replaces the compiler's own, which older drivers refuse.
+	// PTXVersion is the version to declare, such as "7.8". If empty, it is the oldest that will do.
 	PTXVersion string
 	// Kernels are C++ names, each after an optional "Method=". Templates are instantiated.
 	Kernels []string
@@ -37,7 +37,7 @@ type Config struct {
 	Params []string
 	// Signals are the pointers to take as an *ops.Signal, named likewise.
 	Signals []string
-	// Options go to NVRTC.
+	// Options go to the compiler.
 	Options []string
 }
 
@@ -47,55 +47,58 @@ type File struct {
 	Data []byte
 }
 
-// Generate returns the PTX and the Go code. They depend only on cfg, the source
-// with its headers, and the version of the compiler.
-func Generate(compiler *nvrtc.Compiler, cfg Config) ([]File, error) {
+// Output is what Generate makes.
+type Output struct {
+	// Files are the PTX and the Go code.
+	Files []File
+	// Notes say which compiler made them, and what a host needs to load them.
+	Notes []string
+}
+
+// Generate's output depends only on cfg, the source with its headers, and the toolkit's version.
+func Generate(runtimeCompiler *nvrtc.Compiler, cfg Config) (Output, error) {
 	if err := cfg.check(); err != nil {
-		return nil, err
+		return Output{}, err
 	}
 	program, err := cfg.program()
 	if err != nil {
-		return nil, err
+		return Output{}, err
 	}
-	cfg.Options = slices.Concat(fixedSeed(compiler), cfg.Options)
-	out, module, err := compilePTX(compiler, program, cfg)
+	compiler, out, err := compileWithEither(runtimeCompiler, program, cfg)
 	if err != nil {
-		return nil, err
+		return Output{}, err
+	}
+	module, err := image.ParsePTX(out.PTX)
+	if err != nil {
+		return Output{}, err
 	}
 	kernels, err := nameKernels(module.Kernels, cfg.Kernels, out.Symbols)
 	if err != nil {
-		return nil, err
+		return Output{}, err
 	}
-	program.Options = slices.Concat(cfg.Options, []string{"--gpu-architecture=sm_" + cfg.Arch, "--device-debug"})
+	if len(kernels) == 0 {
+		return Output{}, fmt.Errorf("%s has no kernels; ask for an instance of a template with -kernel 'name<float, 2>'", program.Name)
+	}
+	ptx, notes, err := stamp(out.PTX, module, cfg, assembler{nvrtc.FindToolkit(runtimeCompiler).Command("ptxas"), cfg.Arch})
+	if err != nil {
+		return Output{}, err
+	}
 	declared, err := declarations(compiler, program, kernels)
 	if err != nil {
-		return nil, fmt.Errorf("read the types from a debug build: %w", err)
+		return Output{}, fmt.Errorf("read the types from a debug build: %w", err)
 	}
+
 	stem := stemOf(cfg.File)
 	b := &binding{Package: cfg.Package, Type: cfg.Type, Source: program.Name, PTXFile: stem + ".ptx"}
-	if err := b.addKernels(kernels, declared, cfg.Params); err != nil {
-		return nil, err
-	}
-	for _, name := range cfg.Signals {
-		if err := b.takeAsSignal(name); err != nil {
-			return nil, err
-		}
+	b.Notes = append([]string{fmt.Sprintf("Compiled by %s%s for sm_%s.", compiler.name(), releaseOf(ptx), cfg.Arch)}, notes...)
+	if err := b.addKernels(kernels, declared, cfg); err != nil {
+		return Output{}, err
 	}
 	code, err := b.render()
 	if err != nil {
-		return nil, err
+		return Output{}, err
 	}
-	return []File{{b.PTXFile, []byte(out.PTX)}, {stem + ".go", code}}, nil
-}
-
-// fixedSeed is the option that keeps random numbers out of the symbols in an
-// anonymous namespace, if this version of the compiler has it.
-func fixedSeed(compiler *nvrtc.Compiler) []string {
-	seed := []string{"--frandom-seed=1"}
-	if _, err := compiler.Compile(nvrtc.Program{Name: "empty.cu", Options: seed, Arch: math.MaxInt32}); err != nil {
-		return nil
-	}
-	return seed
+	return Output{Files: []File{{b.PTXFile, []byte(ptx)}, {stem + ".go", code}}, Notes: b.Notes}, nil
 }
 
 func (cfg Config) check() error {
@@ -124,7 +127,7 @@ func (cfg Config) program() (p nvrtc.Program, err error) {
 		return p, err
 	}
 	// Only the base name is used, since assertions put it in the PTX.
-	p = nvrtc.Program{Name: filepath.Base(cfg.File), Headers: around(filepath.Dir(cfg.File))}
+	p = nvrtc.Program{Name: filepath.Base(cfg.File), Headers: around(filepath.Dir(cfg.File)), Options: cfg.Options}
 	if p.Source, err = image.Text(string(data)); err != nil {
 		return p, fmt.Errorf("%s: %w", cfg.File, err)
 	}

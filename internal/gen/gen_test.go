@@ -22,17 +22,25 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
+// hostCode is what only nvcc takes.
+const hostCode = "#include <cassert>\n#include <iostream>\n"
+
 // generate works on source as src/my kernels.cu of a new directory, which has a header too.
 // It skips the test on a machine without NVRTC, unless CI is true.
-func generate(t *testing.T, source string, cfg Config) ([]File, error) {
+func generate(t *testing.T, source string, cfg Config) (Output, error) {
 	t.Helper()
 	compiler, err := nvrtc.Open()
 	if errors.Is(err, cudaffi.ErrNoLibrary) && os.Getenv("CI") != "true" {
 		t.Skip(err)
 	}
-	dir := t.TempDir()
+	if strings.Contains(source, hostCode) && nvrtc.FindToolkit(compiler).Command("nvcc") == "" && os.Getenv("CI") != "true" {
+		t.Skip("there is no nvcc")
+	}
+	dir := filepath.Join(t.TempDir(), "it's $HOME, here")
 	if err := errors.Join(err, os.CopyFS(dir, fstest.MapFS{
 		"src/my kernels.cu": {Data: []byte(source)},
+		"src/kernels.cu":    {Data: []byte("__global__ void beside() {}")},
+		"src/math.h":        {Data: []byte("#error not the standard header")},
 		"common/checked.h":  {Data: []byte("__device__ inline int checked(int i) { assert(i); return i; }")},
 	})); err != nil {
 		t.Fatal(err)
@@ -45,11 +53,11 @@ func generate(t *testing.T, source string, cfg Config) ([]File, error) {
 // wantCode compares with runs of white space as one.
 func wantCode(t *testing.T, source string, cfg Config, wants ...string) {
 	t.Helper()
-	files, err := generate(t, source, cfg)
+	out, err := generate(t, source, cfg)
 	if err != nil {
 		t.Fatal(err)
 	}
-	code := files[1].Data
+	code := out.Files[1].Data
 	if formatted, err := format.Source(code); err != nil || !bytes.Equal(formatted, code) {
 		t.Errorf("the code is not gofmt's: %v", err)
 	}
@@ -96,7 +104,7 @@ func TestTypes(t *testing.T) {
 	}
 	wantCode(t, source, Config{}, append(wants,
 		"type KDerived struct { X int32 }", "type KEmpty struct { _ [1]byte }", "type KSame2 struct { F float32 }",
-		"type KWide struct { C int8 D float64 Inner struct { A int16 A2 int16 } _ [12]byte }")...)
+		"type KWide struct { C int8 D float64 Inner struct { A int16 A2 int16 } _ [12]byte }", "// Compiled by NVRTC 1")...)
 }
 
 func TestStructsThatAreOnlyPointedTo(t *testing.T) {
@@ -126,28 +134,85 @@ func TestNames(t *testing.T) {
 		") Mod(grid ops.Grid, grid2 int32, ops2 int32, set2 int32, func2 int32, arg4 int32, arg5 int32)")
 }
 
-func TestWhatCannotBeMappedIsNamed(t *testing.T) {
-	_, err := generate(t, `
+func TestTypesThatGoLacks(t *testing.T) {
+	wantCode(t, `
 		struct Span { int n; float *data; };
 		struct Bits { int low : 3; };
 		union Either { int i; float f; };
 		struct __attribute__((packed)) Tight { char c; int i; };
 		struct Hidden;
-		__global__ void a(int n, void *raw) {}
-		__global__ void b(float **rows) {}
-		__global__ void c(Span span) {}
-		__global__ void d(const Bits *bits) {}
-		__global__ void e(int, Either) {}
-		__global__ void f(Tight *tight) {}
-		__global__ void g(Hidden *hidden) {}
-		__global__ void h(__int128 wide) {}
-		__global__ void i(int &ref) {}
-		__global__ void j(int (*callback)(int)) {}
-		__global__ void module() {}`, Config{Options: []string{"--device-int128"}})
-	standin.WantError(t, err, "::a: parameter raw: void", "::b: parameter rows: a pointer", "::c: parameter span: field data: a pointer",
-		"::d: parameter bits: field low: it is a bit-field", "::e: parameter 1: Either is a union", "::f: parameter tight: field",
-		"::g: parameter hidden: the compiler gives no definition of Hidden", "::h: parameter wide:", "::i: parameter ref:", "::j: parameter callback:",
-		"-kernel 'Other=::module'")
+		__global__ void a(void *raw, const void *in, Hidden *hidden) {}
+		__global__ void b(float **rows, const float *const *table) {}
+		__global__ void c(Span span, const Bits *bits, Either either, Tight *tight) {}
+		__global__ void d(__int128 wide, int &ref, int (*callback)(int)) {}
+		__global__ void module() {}`, Config{Options: []string{"--device-int128"}},
+		") A(grid ops.Grid, raw ops.Memory, in ops.Memory, hidden ops.Memory)", "Launch(grid, raw, ops.In(in), hidden)",
+		"A func(grid ops.Grid, raw []byte, in []byte, hidden []byte)",
+		") B(grid ops.Grid, rows ops.Writable[uint64], table ops.Readable[uint64])",
+		") C(grid ops.Grid, span KSpan, bits ops.Readable[KBits], either KEither, tight ops.Writable[KTight])",
+		"type KSpan struct { N int32 Data uint64 }", "type KBits [4]byte", "type KEither [4]byte", "type KTight [5]byte",
+		") D(grid ops.Grid, wide [16]byte, ref ops.Memory, callback uint64)", ") Module2(grid ops.Grid)")
+}
+
+func TestAProgramWithHostCode(t *testing.T) {
+	const source = hostCode + `
+		#include <math.h>
+		#include "kernels.cu"
+		typedef float real;
+		struct Only { double d; };
+		namespace cub { __global__ void own() {} }
+		namespace { template <class T, int N> __global__ void scale(T *x, const Only *) { *x *= N; } }
+		template <class T> void launch(T *x) { scale<T, 2><<<1, 32>>>(x, nullptr); }
+		int main() { launch<double>(nullptr); std::cout << "done"; }`
+	wantCode(t, source, Config{Kernels: []string{"Thrice=scale<real, 1 + 2>"}}, "// Compiled by nvcc 1",
+		"type K struct { Module *ops.Module", ") Beside(grid ops.Grid)", "type KOnly struct { D float64 }",
+		") ScaleDouble2(grid ops.Grid, x ops.Writable[float64], arg1 ops.Readable[KOnly])",
+		") Thrice(grid ops.Grid, x ops.Writable[float32], arg1 ops.Readable[KOnly])", `module.Kernel("scale<float, 3>")`)
+}
+
+func TestAHostLauncherNeedsNoDeviceRuntime(t *testing.T) {
+	out, err := generate(t, "/*"+hostCode+"*/ __global__ void k() {}\nnamespace cub { __global__ void own() {} }\nvoid run() { k<<<1, 1>>>(); }", Config{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if len(out.Notes) != 1 || bytes.Contains(out.Files[0].Data, []byte(".extern")) {
+		t.Errorf("the notes are %q, and the PTX:\n%s", out.Notes, out.Files[0].Data)
+	}
+	if bytes.Contains(out.Files[1].Data, []byte("cub::own")) {
+		t.Errorf("a library's own kernel has a method:\n%s", out.Files[1].Data)
+	}
+}
+
+func TestWhatAHostNeedsIsTheLeastAndIsNoted(t *testing.T) {
+	for name, c := range map[string]struct {
+		source, version, note string
+		// since is the first release whose compiler takes the source.
+		since string
+	}{
+		"plain":  {source: "__global__ void k() {}", version: "7.8"},
+		"nested": {source: "__global__ void in() {}\n__global__ void k() { in<<<1, 1>>>(); }", version: "7.8", note: "libcudadevrt"},
+		"large":  {source: "struct L { int i[2000]; };\n__global__ void k(L) {}", version: "8.1", note: "CUDA 12.1", since: "12.1"},
+		"conditional": {
+			source:  "#include <cuda_runtime.h>\n__global__ void k(cudaGraphConditionalHandle h) { cudaGraphSetConditional(h, 1); }",
+			version: "7.8", since: "12.4",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			if plain, _ := generate(t, "__global__ void k() {}", Config{}); plain.Notes[0] < "Compiled by NVRTC "+c.since {
+				t.Skip("it needs CUDA", c.since)
+			}
+			out, err := generate(t, c.source, Config{})
+			if err != nil {
+				t.Fatal(err)
+			}
+			if ptx := out.Files[0].Data; !bytes.Contains(ptx, []byte("\n.version "+c.version+"\n")) {
+				t.Errorf("the version is not %s:\n%s", c.version, ptx)
+			}
+			if notes := strings.Join(out.Notes[1:], " "); !strings.Contains(notes, c.note) || c.note == "" && notes != "" {
+				t.Errorf("the notes are %q, want %q", notes, c.note)
+			}
+		})
+	}
 }
 
 func TestRefusals(t *testing.T) {
@@ -158,7 +223,7 @@ func TestRefusals(t *testing.T) {
 	}{
 		"-kernel 'name<":              {source: "template <class T> __global__ void k(T) {}"},
 		"my kernels.cu(2)":            {source: fine + "bogus"},
-		"would need a toolkit":        {source: fine + "void launch(float *x) { k<<<1, 1>>>(x, 1); }"},
+		"Go name Module is taken":     {fine, Config{Kernels: []string{"Module=k"}}},
 		"empty":                       {source: "\n"},
 		"none of the kernels: ::k":    {fine, Config{Kernels: []string{"K=other"}}},
 		"-signal K.x is none of":      {fine, Config{Signals: []string{"K.x"}}},
@@ -174,14 +239,27 @@ func TestRefusals(t *testing.T) {
 	}
 }
 
+func TestAnErrorInAProgramWithHostCode(t *testing.T) {
+	_, err := generate(t, hostCode+"int main() { return misspelt; }", Config{})
+	standin.WantError(t, err, "nvcc", `my kernels.cu(3): error: identifier "misspelt"`)
+}
+
 func TestOutputIsTheSameWhereverAndHoweverTheFileIsSaved(t *testing.T) {
-	const source = "#include \"../common/checked.h\"\nnamespace { __global__ void k(int *x) { assert(x); *x = checked(*x); } }\n"
-	first, err1 := generate(t, source, Config{PTXVersion: "7.8"})
-	second, err2 := generate(t, "\ufeff"+strings.ReplaceAll(source, "\n", "\r\n"), Config{PTXVersion: "7.8"})
-	if err := errors.Join(err1, err2); err != nil {
-		t.Fatal(err)
-	}
-	if !reflect.DeepEqual(first, second) || !bytes.Contains(first[0].Data, []byte("\n.version 7.8\n")) {
-		t.Errorf("one run gave\n%s\nand the other\n%s", first, second)
+	const kernels = `#include "../common/checked.h"
+		#include <cooperative_groups.h>
+		namespace lib1 { namespace { struct S { int i; }; __device__ int calls; } }
+		namespace { __global__ void k(int *x, lib1::S s) { assert(x); *x = checked(*x) + lib1::calls++; } }
+		`
+	for compiler, source := range map[string]string{"NVRTC": kernels, "nvcc": hostCode + kernels + "static void run() { k<<<1, 1>>>(0, {}); }"} {
+		t.Run(compiler, func(t *testing.T) {
+			first, err1 := generate(t, source, Config{})
+			second, err2 := generate(t, "\ufeff"+strings.ReplaceAll(source, "\n", "\r\n"), Config{})
+			if err := errors.Join(err1, err2); err != nil {
+				t.Fatal(err)
+			}
+			if !reflect.DeepEqual(first, second) || !bytes.Contains(first.Files[1].Data, []byte(`module.Kernel("::k")`)) {
+				t.Errorf("one run gave\n%s\nand the other\n%s", first, second)
+			}
+		})
 	}
 }

@@ -1,59 +1,98 @@
 package gen
 
+// This file chooses the version that the PTX declares. A compiler declares its own, which every
+// older driver refuses, whatever the code uses.
+
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"slices"
 
 	"github.com/gpuasync/gpuasync/internal/image"
-	"github.com/gpuasync/gpuasync/internal/nvrtc"
 )
 
-// compilePTX makes the PTX to embed, which must load on a host with only a driver.
-func compilePTX(compiler *nvrtc.Compiler, program nvrtc.Program, cfg Config) (nvrtc.Output, *image.Module, error) {
-	program.Options = slices.Concat(cfg.Options, []string{"--gpu-architecture=compute_" + cfg.Arch})
-	out, err := compiler.Compile(program)
-	if err != nil {
-		return out, nil, err
-	}
-	module, err := image.ParsePTX(out.PTX)
-	switch {
-	case err != nil:
-		return out, nil, err
-	case len(module.Kernels) == 0:
-		return out, nil, fmt.Errorf("%s has no kernels; ask for an instance of a template with -kernel 'name<float, 2>'", program.Name)
-	case module.CallsDeviceRuntime():
-		return out, nil, fmt.Errorf("%s launches kernels or calls the CUDA runtime, so every host would need a toolkit to link it; %s",
-			program.Name, nvrtc.HostCodeRemedy)
-	case cfg.PTXVersion != "":
-		out.PTX, err = restamp(out.PTX, cfg.PTXVersion, cfg.Arch, nvrtc.FindToolkit(compiler))
-	}
-	return out, module, err
+// ptxVersions are those worth declaring, oldest first, with the CUDA release whose driver first
+// takes each. Every driver that the library supports takes the first two.
+var ptxVersions = []struct{ ptx, cuda string }{
+	{"7.8", ""}, {"8.0", ""}, {"8.1", "12.1"}, {"8.2", "12.2"}, {"8.3", "12.3"}, {"8.4", "12.4"},
+	{"8.5", "12.5"}, {"8.6", "12.7"}, {"8.7", "12.8"}, {"8.8", "12.9"}, {"9.0", "13.0"},
 }
 
-// restamp changes the version that PTX declares, once the assembler agrees that
-// the code needs nothing newer.
-func restamp(ptx, version, arch string, toolkit nvrtc.Toolkit) (string, error) {
-	ptx = regexp.MustCompile(`(?m)^\.version .*`).ReplaceAllLiteralString(ptx, ".version "+version)
+var (
+	versionLine = regexp.MustCompile(`(?m)^\.version .*`)
+	releaseLine = regexp.MustCompile(`Cuda compilation tools, release [\d.]+, V([\d.]+)`)
+)
+
+func withVersion(ptx, version string) string {
+	return versionLine.ReplaceAllLiteralString(ptx, ".version "+version)
+}
+
+// releaseOf is the version of the compiler that made the PTX, after a space, or empty.
+func releaseOf(ptx string) string {
+	if match := releaseLine.FindStringSubmatch(ptx); match != nil {
+		return " " + match[1]
+	}
+	return ""
+}
+
+// stamp gives the PTX the version that was asked for, or else the oldest that the assembler takes
+// it as. The notes say what a host needs beyond the oldest driver.
+func stamp(ptx string, module *image.Module, cfg Config, ptxas assembler) (_ string, notes []string, _ error) {
+	own := fmt.Sprintf("%d.%d", module.PTXVersion[0], module.PTXVersion[1])
+	needsOwn := fmt.Sprintf("The PTX has version %s, so it needs a driver as new as this toolkit", own)
+	switch {
+	case ptxas.path == "" && cfg.PTXVersion != "":
+		return "", nil, errors.New("-ptx-version needs the toolkit's ptxas, under CUDA_HOME or on PATH")
+	case ptxas.path == "":
+		return ptx, []string{needsOwn + "; install ptxas to have it lowered."}, nil
+	}
+
+	// The assembler and the driver supply some of the runtime's functions, such as cudaGraphSetConditional.
+	var options []string
+	if module.CallsDeviceRuntime() && ptxas.check(ptx) != nil {
+		options = []string{"--compile-only"}
+		notes = append(notes, "It calls the device runtime, so a host needs the toolkit's libcudadevrt to load it.")
+	}
+	if cfg.PTXVersion != "" {
+		ptx = withVersion(ptx, cfg.PTXVersion)
+		if err := ptxas.check(ptx, options...); err != nil {
+			return "", nil, fmt.Errorf("the code is not valid as PTX %s: %w", cfg.PTXVersion, err)
+		}
+		return ptx, notes, nil
+	}
+	for _, version := range ptxVersions {
+		if older := withVersion(ptx, version.ptx); ptxas.check(older, options...) == nil {
+			if version.cuda != "" {
+				notes = append(notes, fmt.Sprintf("It uses PTX %s, so it needs a driver for CUDA %s or later.", version.ptx, version.cuda))
+			}
+			return older, notes, nil
+		}
+	}
+	if err := ptxas.check(ptx, options...); err != nil {
+		return "", nil, fmt.Errorf("no driver could load the code: %w", err)
+	}
+	return ptx, append(notes, needsOwn+"."), nil
+}
+
+// An assembler is ptxas, for one architecture.
+type assembler struct{ path, arch string }
+
+func (a assembler) check(ptx string, options ...string) error {
 	dir, err := os.MkdirTemp("", "gpuasync-gen")
 	if err != nil {
-		return "", err
+		return err
 	}
 	defer os.RemoveAll(dir)
 	if err := os.WriteFile(filepath.Join(dir, "kernels.ptx"), []byte(ptx), 0o600); err != nil {
-		return "", err
+		return err
 	}
-	ptxas := exec.Command(cmp.Or(toolkit.Assembler(), "ptxas"), "-arch=sm_"+arch, "-o", "kernels.cubin", "kernels.ptx")
+	ptxas := exec.Command(a.path, append(options, "-arch=sm_"+a.arch, "-o", "kernels.cubin", "kernels.ptx")...)
 	ptxas.Dir = dir
-	if log, err := ptxas.CombinedOutput(); errors.Is(err, exec.ErrNotFound) {
-		return "", fmt.Errorf("-ptx-version needs the toolkit's ptxas, under CUDA_HOME or on PATH: %w", err)
-	} else if err != nil {
-		return "", fmt.Errorf("the code is not valid as PTX %s: %w\n%s", version, err, log)
+	if log, err := ptxas.CombinedOutput(); err != nil {
+		return fmt.Errorf("%w\n%s", err, log)
 	}
-	return ptx, nil
+	return nil
 }

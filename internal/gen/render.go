@@ -2,6 +2,7 @@ package gen
 
 import (
 	"bytes"
+	"cmp"
 	_ "embed"
 	"fmt"
 	"go/format"
@@ -24,8 +25,11 @@ func (b *binding) render() ([]byte, error) {
 
 // InMethod is the parameter's type in the typed method.
 func (p param) InMethod() string {
-	if p.Kind == signal {
+	switch {
+	case p.Kind == signal:
 		return "*ops.Signal"
+	case p.Type == "":
+		return "ops.Memory"
 	}
 	return fmt.Sprintf(map[paramKind]string{
 		scalar: "%s", graphParam: "graph.Param[%s]", readBuffer: "ops.Readable[%s]", writtenBuffer: "ops.Writable[%s]",
@@ -36,7 +40,7 @@ func (p param) InMethod() string {
 func (p param) InGoForm() string {
 	switch p.Kind {
 	case readBuffer, writtenBuffer:
-		return "[]" + p.Type
+		return "[]" + cmp.Or(p.Type, "byte")
 	case signal:
 		return "*atomic.Uint64"
 	}

@@ -3,12 +3,13 @@ package gen
 import (
 	"cmp"
 	"debug/dwarf"
-	"errors"
 	"fmt"
 	"math"
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/gpuasync/gpuasync/internal/image/cxxname"
 )
 
 // A goType is a Go type with the same bytes as a C++ type.
@@ -55,12 +56,31 @@ func isConst(t dwarf.Type) bool {
 	return false
 }
 
-// value maps a type that is passed, or held in a buffer, as its bytes.
-func (m *mapper) value(t dwarf.Type) (goType, error) {
+// pointeeOf is what a pointer to data points to.
+func pointeeOf(t dwarf.Type) (_ dwarf.Type, isPointer bool) {
+	bare, _ := plain(t)
+	pointer, ok := bare.(*dwarf.PtrType)
+	if !ok {
+		return nil, false
+	}
+	bare, _ = plain(pointer.Type)
+	_, isFunction := bare.(*dwarf.FuncType)
+	return pointer.Type, !isFunction
+}
+
+func isReference(t dwarf.Type) bool {
+	bare, _ := plain(t)
+	other, ok := bare.(*dwarf.UnsupportedType)
+	return ok && (other.Tag == dwarf.TagReferenceType || other.Tag == dwarf.TagRvalueReferenceType)
+}
+
+// value maps a type that is passed, or held in a buffer, as its bytes. The size is 0 for void, and
+// for a type that is not defined.
+func (m *mapper) value(t dwarf.Type) goType {
 	bare, alias := plain(t)
 	switch t := bare.(type) {
 	case *dwarf.BoolType:
-		return goType{"bool", 1, 1}, nil
+		return goType{"bool", 1, 1}
 	case *dwarf.IntType, *dwarf.CharType:
 		return number("int", t, 1, 2, 4, 8)
 	case *dwarf.UintType, *dwarf.UcharType:
@@ -70,26 +90,29 @@ func (m *mapper) value(t dwarf.Type) (goType, error) {
 	case *dwarf.EnumType:
 		return number(enumKind(t), t, 1, 2, 4, 8)
 	case *dwarf.ArrayType:
-		element, err := m.value(t.Type)
-		if err == nil && t.Count < 1 {
-			err = errors.New("an array has no length")
-		}
-		return arrayOf(t.Count, element), err
+		return arrayOf(max(t.Count, 0), m.value(t.Type))
 	case *dwarf.StructType:
 		return m.aggregate(t, alias)
 	case *dwarf.PtrType:
-		return goType{}, errors.New("a pointer in memory cannot be checked or ordered; make it a parameter of its own")
-	case *dwarf.VoidType, *dwarf.UnspecifiedType:
-		return goType{}, errors.New("void gives a buffer no element type; point to the elements, or to unsigned char")
+		return address
 	}
-	return goType{}, errors.New("it is a reference, a function or another type that Go cannot pass")
+	if isReference(bare) {
+		return address
+	}
+	return bytesOf(bare.Size())
 }
 
-func number(kind string, t dwarf.Type, sizes ...int64) (goType, error) {
+// address is a pointer that is kept in memory.
+var address = goType{"uint64", 8, 8}
+
+// bytesOf stands for a type that Go has no way to spell.
+func bytesOf(size int64) goType { return arrayOf(max(size, 0), goType{"byte", 1, 1}) }
+
+func number(kind string, t dwarf.Type, sizes ...int64) goType {
 	if !slices.Contains(sizes, t.Size()) {
-		return goType{}, fmt.Errorf("there is no %s%d in Go", kind, 8*t.Size())
+		return bytesOf(t.Size())
 	}
-	return goType{fmt.Sprint(kind, 8*t.Size()), t.Size(), t.Size()}, nil
+	return goType{fmt.Sprint(kind, 8*t.Size()), t.Size(), t.Size()}
 }
 
 // enumKind goes by the values, as the debug information has no underlying type.
@@ -111,30 +134,35 @@ var (
 	vector = regexp.MustCompile(`^((u?(char|short|int|long|longlong)|float|double)[1-4](_16a|_32a)?|__half2|__nv_bfloat162)$`)
 )
 
-func (m *mapper) aggregate(t *dwarf.StructType, alias string) (goType, error) {
+// nameOf is a struct's name without its namespaces, or empty if it has none.
+func nameOf(t *dwarf.StructType) string {
+	name := withSteadyNames(t.StructName)
+	// The compiler mangles the name of a struct that has none and, in CUDA 12.0, of any in a namespace.
+	if strings.HasPrefix(name, "_Z") {
+		read := cxxname.Demangle(name + "v") // as if it were a function's
+		name = read.Base[strings.LastIndex(read.Base, ":")+1:] + read.Args
+	}
+	return strings.ReplaceAll(name, "__nv_bool", "bool")
+}
+
+func (m *mapper) aggregate(t *dwarf.StructType, alias string) goType {
 	if known, ok := m.known[t]; ok {
-		return known, nil
+		return known
 	}
-	cName := strings.ReplaceAll(t.StructName, "__nv_bool", "bool")
-	if cName == "" || strings.HasPrefix(cName, "_Z") { // the compiler's name for one that has none
-		cName = alias
-	}
+	cName := cmp.Or(nameOf(t), alias)
 	switch {
 	case t.Incomplete || t.Size() <= 0:
-		return goType{}, fmt.Errorf("the compiler gives no definition of %s", cName)
-	case t.Kind == "union":
-		return goType{}, fmt.Errorf("%s is a union, which Go lacks", cmp.Or(cName, "it"))
+		return bytesOf(0)
 	case halves[cName] != "":
-		return goType{halves[cName], 2, 2}, nil
+		return goType{halves[cName], 2, 2}
 	case vector.MatchString(cName) && len(t.Field) > 0:
-		element, err := m.value(t.Field[0].Type)
-		if array := arrayOf(int64(len(t.Field)), element); err != nil || array.size == t.Size() {
-			return array, err
+		if array := arrayOf(int64(len(t.Field)), m.value(t.Field[0].Type)); array.size == t.Size() {
+			return array
 		}
 	}
-	result, err := m.fields(t)
-	if err != nil {
-		return result, err
+	result, ok := m.fields(t)
+	if !ok {
+		result = bytesOf(t.Size())
 	}
 	if cName != "" {
 		name := m.names.unique(m.prefix + exported(cName))
@@ -142,11 +170,15 @@ func (m *mapper) aggregate(t *dwarf.StructType, alias string) (goType, error) {
 		result.code = name
 	}
 	m.known[t] = result
-	return result, nil
+	return result
 }
 
-// fields spells out a struct, with padding wherever Go would not put it unasked.
-func (m *mapper) fields(t *dwarf.StructType) (goType, error) {
+// fields spells out a struct, with padding wherever Go would not put it unasked. Go cannot spell
+// a union, a bit-field, or fields that are packed more tightly than their alignment.
+func (m *mapper) fields(t *dwarf.StructType) (_ goType, ok bool) {
+	if t.Kind == "union" {
+		return goType{}, false
+	}
 	var body strings.Builder
 	var end, align int64 = 0, 1
 	pad := func(to, natural int64) {
@@ -160,25 +192,22 @@ func (m *mapper) fields(t *dwarf.StructType) (goType, error) {
 		bare, _ := plain(field.Type)
 		// The compiler lists a base class as a field.
 		if base, ok := bare.(*dwarf.StructType); ok && strings.HasPrefix(name, "__b_") {
-			if name = base.StructName; len(base.Field) == 0 {
+			if len(base.Field) == 0 {
 				continue
 			}
+			name = base.StructName
 		}
-		typ, err := m.value(field.Type)
-		switch {
-		case err != nil:
-		case field.BitSize != 0:
-			err = errors.New("it is a bit-field, which Go lacks")
-		case field.ByteOffset < end || field.ByteOffset%typ.align != 0 || t.Size()%typ.align != 0:
-			err = errors.New("it is packed more tightly than Go allows")
+		typ := m.value(field.Type)
+		if typ.size == 0 { // Go would pad a struct that ends in such a field
+			continue
 		}
-		if err != nil {
-			return goType{}, fmt.Errorf("field %s: %w", cmp.Or(name, "without a name"), err)
+		if field.BitSize != 0 || field.ByteOffset < end || field.ByteOffset%typ.align != 0 || t.Size()%typ.align != 0 {
+			return goType{}, false
 		}
 		pad(field.ByteOffset, typ.align)
 		fmt.Fprintf(&body, "%s %s\n", names.unique(exported(name)), typ.code)
 		end, align = field.ByteOffset+typ.size, max(align, typ.align)
 	}
 	pad(t.Size(), align)
-	return goType{"struct {\n" + body.String() + "}", t.Size(), align}, nil
+	return goType{"struct {\n" + body.String() + "}", t.Size(), align}, end <= t.Size()
 }

@@ -20,7 +20,7 @@ import (
 // write: strings, tables of the math library, virtual tables, the tag objects of libcu++ and
 // Thrust, and Triton's messages.
 var compilerData = regexp.MustCompile(`\$_?str|^(__unnamed_\d|__cudart_|__const[_.$]|_ZTV)|__(PRETTY_FUNCTION|func)__|` +
-	`_INTERNAL_\w+(4cuda|6thrust)|^(assert(Message|File|Func)|printf(Format|Prefix))_\d`)
+	`_INTERNAL_\w+(4cuda|6thrust|2nv6target)|^(assert(Message|File|Func)|printf(Format|Prefix))_\d`)
 
 // A usage is a set of things that a function does with an address.
 type usage uint8

@@ -1,6 +1,7 @@
 package nvrtc
 
 import (
+	"cmp"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -33,6 +34,9 @@ type Output struct {
 	Cubin []byte
 	// Symbols gives the symbol of each of Program.Instances.
 	Symbols map[string]string
+	// HostLaunches says that the program launches kernels and has host code. That was compiled for the
+	// device, so the output may need the device runtime for no good reason.
+	HostLaunches bool
 	// job is the run of the compiler that succeeded.
 	job job
 }
@@ -45,7 +49,7 @@ func (c *Compiler) Compile(p Program) (Output, error) {
 		}
 	}
 	options, err := c.options(p)
-	if err != nil {
+	if err := cmp.Or(err, checkDepth(p.Name, p.Source)); err != nil {
 		return Output{}, fmt.Errorf("%w: %w", driver.ErrCompile, err)
 	}
 	files := newIncludes(p.Headers, p.Options)
@@ -55,7 +59,7 @@ func (c *Compiler) Compile(p Program) (Output, error) {
 	if err == nil {
 		return out, nil
 	}
-	// Code written for NVRTC may declare, in its own way, what the C headers do.
+	// Code written for NVRTC may declare, in its own way, what the prelude does.
 	if bare, bareErr := c.build(j, files, false); bareErr == nil {
 		return bare, nil
 	}
@@ -102,9 +106,10 @@ func (c *Compiler) target(arch int32) (string, error) {
 }
 
 var (
-	missingFile  = regexp.MustCompile(`(?m)^(?:(.*)\(\d+\): )?.*(?:cannot|could not) open source file "([^"]+)"`)
-	hostCode     = regexp.MustCompile(`not allowed in JIT mode`)
-	nestedLaunch = regexp.MustCompile(`device-side kernel launch could not be processed|requires separate compilation mode`)
+	nestedLaunch = regexp.MustCompile(`device-side kernel launch could not be processed|requires separate compilation mode|` +
+		`Unresolved extern function '\w*LaunchDevice`)
+	// warpSize matches the declaration, or the assembler's refusal, of a variable that has the name of PTX's own constant.
+	warpSize = regexp.MustCompile(`(?m)^(\.visible )?\.(global|const) [^=\n]* WARP_SZ\b|Parsing error near 'WARP_SZ'`)
 )
 
 const (
@@ -112,48 +117,43 @@ const (
 	// allOnDevice lets through the host's declarations, such as those of cuda.h, and
 	// its plainer functions.
 	allOnDevice = "--device-as-default-execution-space"
+	// allowRedefinition is for the macros of the stand-ins, which libcu++ and users define again.
+	allowRedefinition = "--diag-suppress=47"
+	renameWarpSize    = "-DWARP_SZ=WARP_SZ_"
 )
 
 // build runs the compiler, again whenever its log shows a want that can be met.
-func (c *Compiler) build(j job, files *includes, likeNVCC bool) (Output, error) {
-	j.headers = map[string]string{}
-	if likeNVCC {
-		j.headers = maps.Clone(cHeaders())
+func (c *Compiler) build(j job, files *includes, withPrelude bool) (Output, error) {
+	j.headers = maps.Clone(standIns())
+	j.options = append([]string{allowRedefinition}, j.options...)
+	if withPrelude {
 		j.options = append([]string{"--pre-include=" + prelude}, j.options...)
 	}
 	add := func(option string) (isNew bool) {
-		if isNew = !slices.Contains(j.options, option); isNew {
-			j.options = slices.Concat(j.options, []string{option})
+		if slices.Contains(j.options, option) {
+			return false
 		}
-		return isNew
+		j.options = slices.Concat(j.options, []string{option})
+		return true
 	}
-	for {
+	for hostLog := ""; ; {
 		maps.Copy(j.headers, files.texts)
 		out, log, err := c.run(j)
 		switch missing := missingFile.FindStringSubmatch(log); {
+		case (mentionsWarpSize(out.PTX) || mentionsWarpSize(log)) && add(renameWarpSize):
 		case log == "":
+			out.HostLaunches = hostLog != "" && (slices.Contains(j.options, relocatable) || strings.Contains(out.PTX, "LaunchDevice"))
 			return out, err
 		case missing != nil && files.addComputed(missing[1], missing[2]):
-		case missing != nil:
-			return out, fmt.Errorf("%w\n%s\n%s", err, log, c.headerRemedy())
-		case hostCode.MatchString(log) && add(allOnDevice):
-		case nestedLaunch.MatchString(log) && add(relocatable):
-		case slices.Contains(j.options, allOnDevice):
-			return out, fmt.Errorf("%w\n%s\n%s", err, log, HostCodeRemedy)
+		case missing == nil && hostCode.MatchString(log) && add(allOnDevice):
+			hostLog = log
+		case missing == nil && nestedLaunch.MatchString(log) && add(relocatable):
 		default:
-			return out, fmt.Errorf("%w\n%s", err, log)
+			return out, c.explain(j, log, hostLog)
 		}
 	}
 }
 
-// HostCodeRemedy is for failures that may come from host code taken as device code.
-const HostCodeRemedy = "all of a file is compiled for the device, so put any host code and its headers inside #ifndef __CUDACC_RTC__"
-
-func (c *Compiler) headerRemedy() string {
-	where := "no CUDA headers were found"
-	if len(c.includeDirs) > 0 {
-		where = "CUDA's headers were sought in " + strings.Join(c.includeDirs, " and ")
-	}
-	return where + ": if this is one, install the toolkit's (its cudart, crt and cccl packages) and set CUDA_HOME; " +
-		"give your own in Source.Headers; " + HostCodeRemedy
+func mentionsWarpSize(text string) bool {
+	return strings.Contains(text, "WARP_SZ") && warpSize.MatchString(text)
 }

@@ -1,7 +1,7 @@
 package nvrtc
 
 import (
-	"embed"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -9,31 +9,9 @@ import (
 	"path"
 	"regexp"
 	"strings"
-	"sync"
 
 	"github.com/gpuasync/gpuasync/internal/image"
 )
-
-//go:embed include
-var included embed.FS
-
-// prelude declares what nvcc does without being asked.
-const prelude = "nvcc_prelude.h"
-
-// cHeaders stands in for the standard headers. Each C header has its C++ name too.
-var cHeaders = sync.OnceValue(func() map[string]string {
-	headers := map[string]string{}
-	entries, _ := included.ReadDir("include") // embedded, so it cannot fail
-	for _, entry := range entries {
-		name := entry.Name()
-		text, _ := included.ReadFile("include/" + name)
-		headers[name] = string(text)
-		if base, isC := strings.CutSuffix(name, ".h"); isC && name != prelude {
-			headers["c"+base] = "#include <" + name + ">\n"
-		}
-	}
-	return headers
-})
 
 // An includes gathers the user's headers that a source reaches, and no others.
 //
@@ -59,41 +37,50 @@ var (
 )
 
 func newIncludes(fsys fs.FS, options []string) *includes {
-	in := &includes{fsys: fsys, texts: map[string]string{}, room: image.MaxBytes}
+	return &includes{fsys: fsys, dirs: append(IncludeDirs(options), "."), texts: map[string]string{}, room: image.MaxBytes}
+}
+
+// IncludeDirs lists the directories that compiler options add to the search for headers.
+func IncludeDirs(options []string) (dirs []string) {
 	for _, match := range includeOption.FindAllStringSubmatch(strings.Join(options, "\n"), -1) {
-		in.dirs = append(in.dirs, match[1])
+		dirs = append(dirs, match[1])
 	}
-	in.dirs = append(in.dirs, ".")
-	return in
+	return dirs
 }
 
 // resolveIn rewrites the directives in the text of file, and gathers what they name.
 func (in *includes) resolveIn(file, text string) string {
-	if in.fsys == nil {
-		return text
-	}
 	return directive.ReplaceAllStringFunc(text, func(line string) string {
 		parts := directive.FindStringSubmatch(line)
 		name, dirs := parts[2][1:len(parts[2])-1], in.dirs
+		standIn := standInFor(name)
 		if parts[2][0] == '"' {
 			dirs = append([]string{path.Dir(file)}, dirs...)
-		} else if _, standard := cHeaders()[name]; standard {
-			return line
+		} else if standIn != "" {
+			dirs = nil
 		}
-		if found := in.find(dirs, name); found != "" {
+		switch found := in.find(dirs, name); {
+		case found == "" && standIn == "":
+			return line
+		case strings.HasPrefix(line, "__has_include"): // which NVRTC 12.0 answers only for files on disk
+			return "(1"
+		case found != "":
 			return parts[1] + `"` + found + `"`
 		}
-		return line
+		return parts[1] + "<" + standIn + ">"
 	})
 }
 
-// addComputed gathers a header that the compiler missed in file, because a macro
-// or an option named it. It reports whether that was news.
+// addComputed gathers a header that the compiler missed in file, because a macro, an option
+// or a header on disk named it. It reports whether that was news.
 func (in *includes) addComputed(file, name string) bool {
-	if _, known := in.texts[name]; known || in.fsys == nil {
+	if _, known := in.texts[name]; known {
 		return false
 	}
 	found := in.find(append([]string{path.Dir(file)}, in.dirs...), name)
+	if standIn := standInFor(name); found == "" && standIn != name {
+		found = standIn
+	}
 	if found != "" && found != name {
 		in.texts[name] = `#include "` + found + "\"\n"
 	}
@@ -102,7 +89,7 @@ func (in *includes) addComputed(file, name string) bool {
 
 // find gathers the first file of that name in dirs, and returns its name in texts.
 func (in *includes) find(dirs []string, name string) string {
-	if path.IsAbs(name) {
+	if in.fsys == nil || path.IsAbs(name) {
 		return ""
 	}
 	for _, dir := range dirs {
@@ -142,5 +129,5 @@ func (in *includes) read(file string) (string, error) {
 	if errors.Is(err, image.ErrEmpty) {
 		return "", nil
 	}
-	return text, err
+	return text, cmp.Or(err, checkDepth(file, text))
 }

@@ -7,6 +7,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -52,13 +53,131 @@ func TestOpenWithoutNVRTC(t *testing.T) {
 	standin.WantError(t, err, cudaffi.ErrNoLibrary, "absent", "CUDA_HOME")
 }
 
+// hasLibcu reports whether the toolkit's libcu++ has a header.
+func hasLibcu(c *Compiler, name string) bool {
+	return slices.ContainsFunc(c.includeDirs, func(dir string) bool {
+		_, err := os.Stat(filepath.Join(dir, "cuda/std", name))
+		return err == nil
+	})
+}
+
 func TestEachStandardHeaderStandsAlone(t *testing.T) {
 	c := compiler(t)
-	for name := range cHeaders() {
+	for name := range standIns() {
+		if base := strings.TrimPrefix(name, cxxPrefix); slices.Contains(strings.Fields(fromLibcu), base) && !hasLibcu(c, base) {
+			continue
+		}
 		source := strings.Repeat("#include <"+name+">\n", 2)
 		options, _ := c.options(program(source))
-		if _, log, err := c.run(job{name: "main.cu", source: source, headers: cHeaders(), options: options}); err != nil {
+		if _, log, err := c.run(job{name: "main.cu", source: source, headers: standIns(), options: options}); err != nil {
 			t.Errorf("%s: %v\n%s", name, err, log)
+		}
+	}
+}
+
+const usesStandardLibrary = `
+	#include <cstdio>
+	#include <algorithm>
+	#include <array>
+	#include <climits>
+	#include <cfloat>
+	#include <cmath>
+	#include <cstddef>
+	#include <cstdint>
+	#include <functional>
+	#include <limits>
+	#include <new>
+	#include <tuple>
+	#include <type_traits>
+	#include <utility>
+	#include <cooperative_groups.h>
+	#include <cuda/std/cmath>
+	void dump(FILE *to, std::FILE *also);
+	__global__ void k(float *x) {
+		std::array<float, 2> a = {x[0], std::numeric_limits<float>::max()};
+		std::pair<float, std::size_t> p = std::make_pair(std::min(a[0], a[1]), sizeof(std::uint8_t));
+		std::swap(a[0], a[1]);
+		new (x) float(std::plus<float>()(std::max(p.first, std::sqrt(x[1])), std::clamp(a[1], 0.f, FLT_MAX)));
+		x[1] = std::get<0>(std::make_tuple(std::move(x[2]), INT_MAX)) + std::abs(x[3]);
+		x[2] = x[4] > 0 ? -INFINITY : NAN;
+		using namespace std;
+		x[3] = min(x[5], x[6]) * HUGE_VAL;
+	}
+`
+
+func TestTheStandardLibraryOfDeviceCode(t *testing.T) {
+	c := compiler(t)
+	ptx := mustCompile(t, c, program(usesStandardLibrary)).PTX
+	if !strings.Contains(ptx, "0fFF800000") {
+		t.Errorf("no negative infinity in:\n%s", ptx)
+	}
+	_, err := c.Compile(program(usesStandardLibrary + "__device__ int i = misspelt;"))
+	wantFirstLine(t, err, `"misspelt" is undefined`)
+	if strings.Contains(err.Error(), "warning") {
+		t.Errorf("the headers cause warnings: %v", err)
+	}
+}
+
+func TestAStandardHeaderThatAFileOnDiskIncludes(t *testing.T) {
+	dir := t.TempDir()
+	if err := os.WriteFile(filepath.Join(dir, "lib.h"), []byte("#include <cstdint>\n#include <cfloat>\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	mustCompile(t, compiler(t), program("#include <lib.h>\n__device__ std::uint8_t digits = FLT_DIG;", "-I"+dir))
+}
+
+func wantFirstLine(t *testing.T, err error, phrases ...string) {
+	t.Helper()
+	standin.WantError(t, err, driver.ErrCompile)
+	first, _, _ := strings.Cut(err.Error(), "\n")
+	for _, phrase := range phrases {
+		if !strings.Contains(first, phrase) {
+			t.Errorf("no %q in the first line of: %v", phrase, err)
+		}
+	}
+}
+
+func TestTheFirstLineNamesTheCause(t *testing.T) {
+	c := compiler(t)
+	const (
+		kernel = "__global__ void k(float *x) {\n*x = 1;\n}\n"
+		typo   = "__global__ void typo(float *x) {\n*x = misspelt;\n}\n"
+		helper = "int blocks(int n) {\nreturn n / 32;\n}\n"
+	)
+	for _, host := range []string{
+		"#include <iostream>\n" + kernel,
+		"#include <sys/time.h>\n" + kernel,
+		helper + kernel + "int main(int, char **argv) {\nreturn atoi(argv[1]);\n}",
+	} {
+		_, err := c.Compile(program(host))
+		wantFirstLine(t, err, "host code", "gpuasync gen", "nvcc -ptx")
+	}
+	for source, cause := range map[string]string{
+		helper + typo: `main.cu(5): error: identifier "misspelt"`,
+		typo + helper: `main.cu(2): error: identifier "misspelt"`,
+		"__global__ void first() { int unused; }\n" + typo:                                 `main.cu(3): error: identifier "misspelt"`,
+		"__global__ void k(float *x) {\n*x = *x" + strings.Repeat(" + *x", 100_000) + ";}": "main.cu(2): an expression has more than 50000 operators",
+		`extern "C" __global__ void function_name() {}`:                                    "reserves the identifier function_name",
+	} {
+		_, err := c.Compile(Program{Name: "main.cu", Source: source, Arch: 75})
+		wantFirstLine(t, err, cause)
+	}
+}
+
+func TestLongTablesAndCommentsAreNotDeep(t *testing.T) {
+	text := "const int table[] = {" + strings.Repeat("-1, (2 + 3),", maxDepth) + "};\n/*" + strings.Repeat("-", 2*maxDepth) + "*/\n" +
+		strings.Repeat("#define A -1\n", 2*maxDepth) + "void f() {" + strings.Repeat("x[0] += 1;", maxDepth) + "}"
+	if err := checkDepth("main.cu", text); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestAVariableNamedAsPTXsWarpSize(t *testing.T) {
+	c := compiler(t)
+	for _, target := range []string{"-arch=sm_75", "-arch=compute_75"} {
+		source := "const int WARP_SZ = 32;\n__global__ void k(float *x) { x[threadIdx.x % WARP_SZ] = 1; }"
+		if ptx := mustCompile(t, c, Program{Name: "main.cu", Source: source, Options: []string{target}}).PTX; mentionsWarpSize(ptx) {
+			t.Errorf("%s: the name is still declared in:\n%s", target, ptx)
 		}
 	}
 }
@@ -144,8 +263,6 @@ func TestErrorsNameTheRemedy(t *testing.T) {
 
 	_, err = c.Compile(program(`#include "mine.h"`))
 	standin.WantError(t, err, driver.ErrCompile, "mine.h", "Source.Headers")
-	_, err = c.Compile(program("int main() { return fopen(\"data\", \"r\") == 0; }"))
-	standin.WantError(t, err, driver.ErrCompile, "#ifndef __CUDACC_RTC__")
 	_, err = c.Compile(program("__device__ int x;", "-DA\x00"))
 	standin.WantError(t, err, driver.ErrCompile, "NUL")
 }
@@ -234,6 +351,23 @@ func TestToolkitLayouts(t *testing.T) {
 		got := FindToolkit(&Compiler{file: filepath.Join(root, layout.nvrtc, "libnvrtc.so")}).includeDirs()
 		if want := slices.Compact([]string{filepath.Join(root, layout.runtime), filepath.Join(root, layout.libcu)}); !slices.Equal(got, want) {
 			t.Errorf("%s: got %q, want %q", name, got, want)
+		}
+	}
+}
+
+func TestParamTypes(t *testing.T) {
+	c := compiler(t)
+	for _, options := range [][]string{nil, {"-G"}} {
+		out := mustCompile(t, c, program(`
+			typedef const float Weight;
+			struct alignas(16) Particle { float x[5]; };
+			extern "C" __global__ void plain(Weight *__restrict__ w, size_t n, Particle *p, int (*callback)(int)) {}
+			extern "C" __global__ void none() {}
+			namespace lib { extern "C" __global__ void hidden(int *) {} }`, options...))
+		got := c.ParamTypes(out, []string{"plain", "none", "hidden"})
+		want := map[string][]string{"plain": {"const float*", "unsigned long", "gpuasync::Sized<Particle, 32, 16>*", "void*"}, "none": nil}
+		if !reflect.DeepEqual(got, want) {
+			t.Errorf("%v: got %q, want %q", options, got, want)
 		}
 	}
 }

@@ -38,9 +38,12 @@ func (c *Compiler) run(j job) (out Output, log string, err error) {
 		}
 	}
 
-	keepingSignals(func() {
+	compile := func() {
 		err = c.call("nvrtcCompileProgram", program, uintptr(len(j.options)), uintptr(cStrings(j.options)))
-	})
+	}
+	if err := keepingSignals(compile); err != nil {
+		return out, "", err
+	}
 	if err != nil {
 		text, _ := c.read(program, "nvrtcGetProgramLog") // without it, the error still stands
 		return out, strings.TrimRight(string(text), "\x00\n"), err

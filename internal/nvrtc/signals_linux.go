@@ -17,17 +17,20 @@ var takenSignals = [...]unix.Signal{unix.SIGINT, unix.SIGTERM, unix.SIGXFSZ}
 // across the calls that fn makes through guard: the kernel forbids that thread to change
 // them, or failing that, guard puts them back.
 func OnGuardedThread(fn func(guard func(call func()))) {
-	onSpareThread(func() {
-		if forbidHandlers() == nil {
-			fn(func(call func()) { call() })
-		} else {
-			fn(restoringHandlers)
-		}
-	})
+	onSpareThread(func() { fn(guardThisThread()) })
 }
 
-func keepingSignals(compile func()) {
-	OnGuardedThread(func(guard func(func())) { guard(compile) })
+// keepingSignals runs compile on a guarded thread that has the stack for it.
+func keepingSignals(compile func()) error {
+	return onLargeStack(func() { guardThisThread()(compile) })
+}
+
+// guardThisThread is for a thread that will run nothing else.
+func guardThisThread() (guard func(call func())) {
+	if forbidHandlers() != nil {
+		return restoringHandlers
+	}
+	return func(call func()) { call() }
 }
 
 // onSpareThread runs fn on a thread that ends with it.

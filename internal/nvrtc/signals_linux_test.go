@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -85,7 +86,10 @@ func TestSignalsAreCaughtDuringAndAfterACompile(t *testing.T) {
 		return
 	}
 	var refusal error
-	if onSpareThread(func() { refusal = forbidHandlers() }); refusal != nil {
+	if err := onLargeStack(func() { refusal = forbidHandlers() }); err != nil {
+		t.Fatal(err)
+	}
+	if refusal != nil {
 		t.Skipf("this kernel has no filters: %v", refusal)
 	}
 	wantCaught(t, unix.SIGINT) // a shell starts background jobs with it ignored
@@ -109,7 +113,7 @@ func TestAnUnhandledSignalStillKillsDuringACompile(t *testing.T) {
 			t.Errorf("the child ended with %v, want SIGTERM", err)
 		}
 	}) {
-		keepingSignals(func() {
+		_ = keepingSignals(func() {
 			// Sent to the process, but from this thread, which the kernel may then choose.
 			_ = unix.Kill(os.Getpid(), unix.SIGTERM)
 			time.Sleep(time.Minute)
@@ -135,4 +139,12 @@ func TestHandlersAreRestoredWhereTheKernelHasNoFilters(t *testing.T) {
 		t.Errorf("the handlers were %x, and are %x", before, after)
 	}
 	wantCaught(t, unix.SIGTERM)
+}
+
+func TestDeepExpressionsDoNotKillTheProcess(t *testing.T) {
+	c := compiler(t)
+	if inChild(t, succeeds(t)) {
+		const depth = maxDepth - 10
+		mustCompile(t, c, program("__global__ void k(float *x) { *x = "+strings.Repeat("(", depth)+"1"+strings.Repeat(")", depth)+"; }"))
+	}
 }

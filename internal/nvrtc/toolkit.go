@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"io/fs"
 	"os"
+	"os/exec"
 	"path"
 	"path/filepath"
 	"slices"
@@ -65,9 +66,14 @@ func (t Toolkit) DeviceRuntime() string {
 	return t.find(deviceRuntime, append([]string{"lib/*-linux-gnu"}, libraryDirs...)...)
 }
 
-// Assembler is the path of ptxas, or empty.
-func (t Toolkit) Assembler() string {
-	return cmp.Or(t.find("ptxas", "bin"), t.find("ptxas.exe", "bin"))
+// Command is the path of a program such as nvcc, in the toolkit or else on PATH. It may be empty.
+func (t Toolkit) Command(name string) string {
+	if path := cmp.Or(t.find(name, "bin"), t.find(name+".exe", "bin")); path != "" {
+		path, _ = filepath.EvalSymlinks(path) // nvcc looks for its parts beside the name that it is run by
+		return path
+	}
+	path, _ := exec.LookPath(name)
+	return path
 }
 
 // includeDirs are where nvcc looks for the runtime's headers and for libcu++.

@@ -13,8 +13,12 @@ const typesProbe = `
 
 namespace gpuasync {
 template <class T, int Size, int Align> struct Sized;
-template <class T, bool = true> struct Shown { typedef T type; };
-template <class T> struct Shown<T *, (__is_class(T) && sizeof(T) > 0)> { typedef Sized<T, sizeof(T), alignof(T)> *type; };
+template <bool> struct If {};
+template <> struct If<true> { typedef void type; };
+template <class T, class = void> struct Shown { typedef T type; };
+template <class T> struct Shown<T *, typename If<(__is_class(T) && sizeof(T) > 0)>::type> {
+    typedef Sized<T, sizeof(T), alignof(T)> *type;
+};
 template <class R, class... P> struct Shown<R (*)(P...)> { typedef void *type; };
 template <class... P> struct List;
 template <class F> struct Params { typedef void type; };
