@@ -12,7 +12,7 @@ import (
 
 // A Pool holds what graphs need but cannot see, such as a workspace that a library
 // was given earlier. It lives until its owner and every graph captured with it have
-// let go, and is safe for concurrent use. It keeps memory alive but does not order it.
+// let go, and is safe for concurrent use.
 type Pool capture.Pool
 
 // NewPool makes an empty pool.
@@ -28,9 +28,11 @@ func (p *Pool) Capture(op ops.Step) (*Graph, error) {
 	return record(engine.DeviceOf(p.core().Store()), op, p.core())
 }
 
-// Hold keeps m alive until the pool ends.
+// Hold keeps m alive until the pool ends. From now on, a Replay of any of the pool's graphs counts
+// as writing m, so graphs that share a workspace take turns. Hold [ops.In] of what they only read.
 func (p *Pool) Hold(m ops.Memory) error {
-	return poolError(p.core().Hold(resource.Access(ops.In(m)).Buffer()))
+	marked, _ := m.(ops.Access)
+	return poolError(p.core().Hold(resource.Access(ops.In(m)).Buffer(), !resource.Access(marked).ReadOnly()))
 }
 
 // HoldFunc has release called, with the device current, when the pool ends.

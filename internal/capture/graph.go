@@ -23,6 +23,7 @@ type body struct {
 	launches []*plan.Rebinding // those that have params, in order
 	params   map[*plan.Param]bool
 	native   driver.Graph // nil if replays enqueue the steps again
+	pool     *poolBody    // nil if the graph has none
 	// cache is the graph's own, so that no two graphs share a library's workspace.
 	cache resource.Cache
 }
@@ -63,6 +64,7 @@ func newGraph(s *resource.Store, op *plan.Node, pool *Pool) (*Graph, error) {
 			return nil, err
 		}
 		res.Hold(poolRes)
+		b.pool = pool.body
 	}
 	if capturer, ok := s.Domain.Driver.(driver.Capturer); ok {
 		defer s.Domain.BeginCapture()()

@@ -20,9 +20,9 @@ type Pool struct {
 
 type poolBody struct {
 	mu       sync.Mutex
-	releases []func() // mu
-	buffers  int      // mu
-	sealed   bool     // mu
+	releases []func()       // mu
+	buffers  []resource.Use // mu
+	sealed   bool           // mu
 }
 
 // NewPool makes an empty pool.
@@ -40,7 +40,7 @@ func NewPool(s *resource.Store) (*Pool, error) {
 func (b *poolBody) destroy(d *domain.Domain) error {
 	b.mu.Lock()
 	releases := b.releases
-	b.releases, b.buffers, b.sealed = nil, 0, true
+	b.releases, b.buffers, b.sealed = nil, nil, true
 	b.mu.Unlock()
 	var errs []error
 	for _, release := range slices.Backward(releases) {
@@ -95,8 +95,8 @@ func (p *Pool) add(add func(pool *resource.Resource)) error {
 	return err
 }
 
-// Hold keeps a buffer alive until the pool ends.
-func (p *Pool) Hold(b *resource.Buffer) error {
+// Hold keeps a buffer alive until the pool ends, and orders the replays of the pool's graphs by it.
+func (p *Pool) Hold(b *resource.Buffer, write bool) error {
 	res, err := b.Share()
 	if err != nil {
 		return err
@@ -106,13 +106,21 @@ func (p *Pool) Hold(b *resource.Buffer) error {
 	} else {
 		err = p.add(func(pool *resource.Resource) {
 			pool.Hold(res)
-			p.body.buffers++
+			use := b.Use(write)
+			use.Handle = nil // the pool holds the resource
+			p.body.buffers = append(p.body.buffers, use)
 		})
 	}
 	if err != nil {
 		res.Release()
 	}
 	return err
+}
+
+func (b *poolBody) appendUses(uses []resource.Use) []resource.Use {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return append(uses, b.buffers...)
 }
 
 // Len is how many things the pool holds.
@@ -122,7 +130,7 @@ func (p *Pool) Len() int {
 	}
 	p.body.mu.Lock()
 	defer p.body.mu.Unlock()
-	return len(p.body.releases) + p.body.buffers
+	return len(p.body.releases) + len(p.body.buffers)
 }
 
 // Seal refuses further holds and captures.

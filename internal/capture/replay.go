@@ -36,6 +36,9 @@ func (g *Graph) Replay(settings []Setting) plan.Op[plan.Void] {
 		u.Handle = nil // the graph holds the resource
 		step.Uses = append(step.Uses, u)
 	}
+	if b.pool != nil {
+		step.Uses = b.pool.appendUses(step.Uses)
+	}
 	if b.native != nil {
 		step.Commands = 1 + p.Cost/graphNodesPerCommand
 	} else {
