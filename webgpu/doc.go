@@ -27,7 +27,8 @@
 //	saxpy.Launch(ops.Grid1D(n, 256), a, ops.In(x), y, int32(n))
 //
 // f32, i32 and u32 take float32, int32 and uint32. Go structs and arrays match
-// by size. The grid's threads must equal @workgroup_size. Arguments may overlap
+// if they have the same size, and floats and integers at the same offsets.
+// The grid's threads must equal @workgroup_size. Arguments may overlap
 // only if both are var<storage, read>. Overrides keep their default values.
 //
 // # Limits

@@ -95,7 +95,7 @@ func (s *Storage) check(arg driver.Arg, limits BindingLimits) error {
 	span := arg.Span
 	switch {
 	case !s.element.takesElements(arg.Type):
-		return fmt.Errorf("%w: %s holds %v, got a buffer of %v (%d bytes)", driver.ErrInvalid, s.name, s.element, arg.Type, arg.Type.Size())
+		return fmt.Errorf("%w: %s holds %v, got a buffer of %s", driver.ErrInvalid, s.name, s.element, s.element.mismatch(arg.Type))
 	case arg.ReadOnly && s.written:
 		return fmt.Errorf("%w: the buffer is marked read-only, but the kernel writes %s", driver.ErrInvalid, s.name)
 	case span.Len == 0:
@@ -114,7 +114,7 @@ func (s *Storage) check(arg driver.Arg, limits BindingLimits) error {
 
 func (m *member) store(uniform []byte, arg driver.Arg) error {
 	if !m.takesValue(arg.Type) {
-		return fmt.Errorf("%w: %s is %v, got %v (%d bytes)", driver.ErrInvalid, m.name, m.shape, arg.Type, arg.Type.Size())
+		return fmt.Errorf("%w: %s is %v, got %s", driver.ErrInvalid, m.name, m.shape, m.mismatch(arg.Type))
 	}
 	copy(uniform[m.offset:], arg.Scalar)
 	return nil

@@ -105,3 +105,36 @@ func TestReadOnlyMayBindAVariableThatIsNeverWritten(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestAGoStructMustHaveItsNumbersWhereWGSLDoes(t *testing.T) {
+	k := compileOne(t, `struct Item { n: u32, at: vec2f }
+		@group(0) @binding(0) var<storage> items: array<Item>;`+entry+"{ _ = items[0].n; }")
+	m := &driver.Memory{Size: 16}
+	type (
+		padded struct {
+			N, _ uint32
+			At   [2]float32
+		}
+		namedPadding struct {
+			N, Pad int32
+			At     complex64
+		}
+		paddedAtTheEnd struct {
+			N  uint32
+			At [2]float32
+			_  uint32
+		}
+		swapped struct {
+			At [2]float32
+			N  [2]uint32
+		}
+	)
+	for _, good := range []driver.Arg{buffer[padded](m, 0, 16), buffer[namedPadding](m, 0, 16), buffer[[16]byte](m, 0, 16)} {
+		if _, err := k.Bind([]driver.Arg{good}, limits); err != nil {
+			t.Error(err)
+		}
+	}
+	for _, bad := range []driver.Arg{buffer[paddedAtTheEnd](m, 0, 16), buffer[swapped](m, 0, 16), buffer[[4]uint32](m, 0, 16)} {
+		testdev.WantError(t, testdev.ErrOf(k.Bind([]driver.Arg{bad}, limits)), driver.ErrInvalid, "items holds Item", "same offsets")
+	}
+}

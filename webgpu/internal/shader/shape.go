@@ -12,13 +12,14 @@ type shape struct {
 	name string
 	size int
 	// kind is the Go kind of every number inside, or Invalid if they differ.
-	kind reflect.Kind
+	kind   reflect.Kind
+	layout *layout
 }
 
 var scalarShapes = map[ir.ScalarType]shape{
-	{Kind: ir.ScalarFloat, Width: 4}: {"f32", 4, reflect.Float32},
-	{Kind: ir.ScalarSint, Width: 4}:  {"i32", 4, reflect.Int32},
-	{Kind: ir.ScalarUint, Width: 4}:  {"u32", 4, reflect.Uint32},
+	{Kind: ir.ScalarFloat, Width: 4}: {"f32", 4, reflect.Float32, nil},
+	{Kind: ir.ScalarSint, Width: 4}:  {"i32", 4, reflect.Int32, nil},
+	{Kind: ir.ScalarUint, Width: 4}:  {"u32", 4, reflect.Uint32, nil},
 }
 
 func shapeOf(m *ir.Module, h ir.TypeHandle) shape {
@@ -26,24 +27,25 @@ func shapeOf(m *ir.Module, h ir.TypeHandle) shape {
 	switch t := m.Types[h].Inner.(type) {
 	case ir.ScalarType:
 		if s, ok := scalarShapes[t]; ok {
+			s.layout = &layout{module: m, of: h}
 			return s
 		}
 	case ir.AtomicType:
 		s := scalarShapes[t.Scalar]
-		return shape{"atomic<" + s.name + ">", size, s.kind}
+		return shape{"atomic<" + s.name + ">", size, s.kind, &layout{module: m, of: h}}
 	case ir.VectorType:
 		s := scalarShapes[t.Scalar]
-		return shape{fmt.Sprintf("vec%d<%s>", t.Size, s.name), size, s.kind}
+		return shape{fmt.Sprintf("vec%d<%s>", t.Size, s.name), size, s.kind, &layout{module: m, of: h}}
 	case ir.MatrixType:
 		s := scalarShapes[t.Scalar]
-		return shape{fmt.Sprintf("mat%dx%d<%s>", t.Columns, t.Rows, s.name), size, s.kind}
+		return shape{fmt.Sprintf("mat%dx%d<%s>", t.Columns, t.Rows, s.name), size, s.kind, &layout{module: m, of: h}}
 	case ir.ArrayType:
 		s := shapeOf(m, t.Base)
-		return shape{"array<" + s.name + ">", size, s.kind}
+		return shape{"array<" + s.name + ">", size, s.kind, &layout{module: m, of: h}}
 	case ir.StructType:
-		return shape{m.Types[h].Name, size, commonKind(m, t)}
+		return shape{m.Types[h].Name, size, commonKind(m, t), &layout{module: m, of: h}}
 	}
-	return shape{"a type that Go cannot supply", size, reflect.Invalid}
+	return shape{"a type that Go cannot supply", size, reflect.Invalid, &layout{module: m, of: h}}
 }
 
 func commonKind(m *ir.Module, t ir.StructType) reflect.Kind {
@@ -77,11 +79,23 @@ func (s shape) String() string {
 	return fmt.Sprintf("%s (%d bytes)", s.name, s.size)
 }
 
-// takesValue reports whether a value of type t can stand for s. Structs and
-// arrays match by size alone.
+// takesValue reports whether a value of type t can stand for s.
 func (s shape) takesValue(t reflect.Type) bool {
-	composite := t.Kind() == reflect.Struct || t.Kind() == reflect.Array
-	return int(t.Size()) == s.size && (composite || t.Kind() == s.kind)
+	if int(t.Size()) != s.size {
+		return false
+	}
+	if t.Kind() != reflect.Struct && t.Kind() != reflect.Array {
+		return t.Kind() == s.kind
+	}
+	return s.layout.matches(t)
+}
+
+// mismatch describes a type that s does not take.
+func (s shape) mismatch(t reflect.Type) string {
+	if int(t.Size()) == s.size && s.size > 4 {
+		return fmt.Sprintf("%v, whose floats, integers and padding are not at the same offsets", t)
+	}
+	return fmt.Sprintf("%v (%d bytes)", t, t.Size())
 }
 
 // takesElements reports whether a buffer of t can hold values of s. Plain
