@@ -178,4 +178,4 @@ func (it *item[In, Out]) Settle() {
 }
 
 // Spin does nothing: only a worker can bring the result nearer.
-func (it *item[In, Out]) Spin() {}
+func (it *item[In, Out]) Spin(context.Context) {}

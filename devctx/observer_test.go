@@ -35,7 +35,7 @@ func TestObserverHearsOfEveryOpOnce(t *testing.T) {
 
 	want := []devctx.Event{
 		{Op: "empty"},
-		{Op: "run", Fused: true},
+		{Op: "run"},
 		{Op: "refused", Lane: -1, Outcome: devctx.Failed, Err: devctx.ErrInvalid},
 		{Op: "broken", Outcome: devctx.Failed, Err: errBroken},
 		{Op: "blocked", Lane: dev.Info().Lanes, Outcome: devctx.Cancelled},

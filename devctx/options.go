@@ -68,9 +68,8 @@ func WithLanes(n int) Option {
 
 // WithSpinBudget sets how long a waiter polls before it blocks. The default is
 // GPUASYNC_SPIN_BUDGET, or else 20 µs. Work that has lately taken up to six budgets
-// is polled to its end, and longer work not at all. Waiters of brief ops poll for
-// three budgets, while each has a processor. With 0, nothing spins for this device,
-// and its work is looked at less often.
+// is polled to its end, and longer work not at all. With 0, nothing spins for
+// this device, and its work is looked at less often.
 func WithSpinBudget(d time.Duration) Option {
 	return option("WithSpinBudget", d, d >= 0 && d <= engine.MaxSpinBudget, "0 to "+engine.MaxSpinBudget.String(),
 		func(c *engine.Config) { c.SpinBudget = d })

@@ -13,8 +13,7 @@ type Stats struct {
 	// Submitted counts ops, refused ones too. Each resolves in one of the other
 	// three ways.
 	Submitted, Completed, Failed, Cancelled uint64
-	// Fused counts the ops whose launches went to the driver in one call, with one another,
-	// with the op's copies or with other ops.
+	// Fused counts the ops of which a CUDA device sent launches to the driver in a graph.
 	Fused uint64
 	// BySpin, ByPoll and ByCallback count the ops seen to end by a waiter's own
 	// spin, by the reactor's polling, and after a host callback.
@@ -91,7 +90,7 @@ type Event struct {
 	Outcome                    Outcome
 	// Err is why the op Failed.
 	Err error
-	// Fused says that its launches went to the driver as part of one run.
+	// Fused says that the op counts in [Stats.Fused].
 	Fused bool
 }
 

@@ -1,6 +1,7 @@
 package future
 
 import (
+	"context"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -145,7 +146,7 @@ func (d *derived[T]) resolve(value T, err error) { d.settle(result[T]{value: val
 func (d *derived[T]) fail(err error) bool { return d.settle(result[T]{err: err}) }
 
 // Spin does nothing: the result needs another goroutine, which spinning delays.
-func (*derived[T]) Spin() {}
+func (*derived[T]) Spin(context.Context) {}
 
 // start runs fn on a new goroutine, and fails d if fn does not return.
 func (d *derived[T]) start(fn func()) {

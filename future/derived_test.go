@@ -100,7 +100,7 @@ type slowSource struct {
 }
 
 func (s *slowSource) Cancel(cause error) { <-s.gate; s.cell.Fail(cause) }
-func (*slowSource) Spin()                {}
+func (*slowSource) Spin(context.Context) {}
 
 func TestCancellationShowsOnlyOnceInputsHaveResolved(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {

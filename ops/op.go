@@ -18,7 +18,6 @@ import (
 	"github.com/gpuasync/gpuasync/future"
 	"github.com/gpuasync/gpuasync/internal/engine"
 	"github.com/gpuasync/gpuasync/internal/plan"
-	"github.com/gpuasync/gpuasync/internal/promise"
 	"github.com/gpuasync/gpuasync/internal/resource"
 )
 
@@ -48,7 +47,7 @@ func nodeOf(s Step) *plan.Node {
 // Under load, one that would miss ctx's deadline is passed over, and fails at that deadline
 // with [ErrNotStarted].
 func (o Op[T]) Run(ctx context.Context, on devctx.Target) (T, error) {
-	return engine.Run(ctx, targetOf(on), plan.Op[T](o))
+	return engine.Run(ctx, engine.TargetOf(on), plan.Op[T](o))
 }
 
 // Submit returns once the op is on its lane, or with a future that has already
@@ -59,35 +58,18 @@ func (o Op[T]) Run(ctx context.Context, on devctx.Target) (T, error) {
 // but its result is dropped and buffers it would have returned are freed. An op
 // cancelled before that never runs, and its error wraps [ErrNotStarted].
 func (o Op[T]) Submit(ctx context.Context, on devctx.Target) *future.Future[T] {
-	return (*future.Future[T])(engine.Submit(ctx, targetOf(on), plan.Op[T](o), false))
+	return (*future.Future[T])(engine.Submit(ctx, engine.TargetOf(on), plan.Op[T](o), false))
 }
 
 // TrySubmit is Submit that fails with [devctx.ErrBusy] rather than wait for room,
 // or for a lane that a session's function or the driver is holding up.
 func (o Op[T]) TrySubmit(ctx context.Context, on devctx.Target) *future.Future[T] {
-	return (*future.Future[T])(engine.Submit(ctx, targetOf(on), plan.Op[T](o), true))
+	return (*future.Future[T])(engine.Submit(ctx, engine.TargetOf(on), plan.Op[T](o), true))
 }
 
 func storeOf(dev *devctx.Device) *resource.Store { return (*engine.Device)(dev).Store() }
 
 func deviceOf(s *resource.Store) *devctx.Device { return (*devctx.Device)(engine.DeviceOf(s)) }
-
-func targetOf(t devctx.Target) engine.Target {
-	var s *engine.Stream
-	switch t := t.(type) {
-	case *devctx.Device:
-		return engine.Target{Device: (*engine.Device)(t)}
-	case *devctx.Stream:
-		s = (*engine.Stream)(t)
-	case *devctx.Context:
-		s = (*engine.Stream)(t)
-	default: // a struct that embeds one of those
-		var inner engine.Target
-		_ = promise.Guard(func() error { inner = engine.TargetOf(t); return nil }) // a nil on the way is no device
-		return inner
-	}
-	return engine.Target{Device: s.Device(), Stream: s}
-}
 
 // Name is the op's name in errors and events. A composed op is named after its
 // first few distinct parts, as in "upload+saxpy+download".

@@ -169,7 +169,7 @@ type lateSource struct {
 	w *worker
 }
 
-func (*lateSource) Spin() {}
+func (*lateSource) Spin(context.Context) {}
 
 func (s *lateSource) Cancel(cause error) {
 	s.w.round.run.ticks.Add(stallTicks + 1)

@@ -68,7 +68,7 @@ type Totals struct {
 	// Ops is the sum of the next three. Failed counts the failures that the run
 	// provokes, such as a TrySubmit to a full lane.
 	Ops, Completed, Failed, Cancelled uint64
-	// Fused counts the ops whose launches went to the driver as part of one run.
+	// Fused counts the ops whose launches went to the driver in a graph.
 	Fused   uint64
 	Elapsed time.Duration
 }

@@ -27,7 +27,7 @@ func TestSeededRun(t *testing.T) {
 	if totals.Rounds < len(cycle) || totals.Ops < cfg.Ops || totals.Elapsed < cfg.Duration {
 		t.Errorf("the run ended early: %+v", totals)
 	}
-	if totals.Cancelled == 0 || totals.Failed == 0 || totals.Fused == 0 ||
+	if totals.Cancelled == 0 || totals.Failed == 0 ||
 		totals.Ops != totals.Completed+totals.Cancelled+totals.Failed {
 		t.Errorf("totals: %+v", totals)
 	}

@@ -8,9 +8,6 @@ import (
 	"github.com/gpuasync/gpuasync/internal/driver"
 )
 
-// minFused is the shortest run of launches that counts as fused.
-const minFused = 4
-
 var errStreamDestroyed = fmt.Errorf("cpu stream %w", driver.ErrClosed)
 
 // A stream is a queue of commands and the goroutine that runs them.
@@ -68,31 +65,8 @@ func (s *stream) Issue(b *driver.Batch) {
 		return
 	}
 	defer s.commit()
-	rest, q := *b, lockedQueue{s}
+	q := lockedQueue{s}
 	b.IssueSingly(q, q.signal)
-	for len(rest.Works) > 0 {
-		group := rest.NextGroup()
-		noteFused(group)
-		rest.Works = rest.Works[len(group):]
-	}
-}
-
-// noteFused marks a group whose launches include a run, as a GPU would fuse it.
-func noteFused(group []*driver.Work) {
-	run, longest := 0, 0
-	for _, w := range group {
-		for _, c := range w.Commands[:w.Done] {
-			if c.Launch != nil {
-				run++
-			} else if !w.Short {
-				run = 0
-			}
-			longest = max(longest, run)
-		}
-	}
-	for _, w := range group {
-		w.Fused = longest >= minFused && w.Done > 0
-	}
 }
 
 // A lockedQueue is a stream between begin and commit.

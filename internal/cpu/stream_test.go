@@ -81,14 +81,13 @@ func TestIssue(t *testing.T) {
 	for _, c := range []struct {
 		launches []driver.Launch
 		order    string
-		fused    bool
 		err      error
 	}{
-		{nil, "", false, nil},
-		{[]driver.Launch{a, b, b}, "abb", false, nil},
-		{[]driver.Launch{a, b, b, a}, "abba", true, nil},
-		{[]driver.Launch{b, foreign, a}, "b", false, driver.ErrForeign},
-		{[]driver.Launch{"no launch"}, "", false, driver.ErrForeign},
+		{nil, "", nil},
+		{[]driver.Launch{a, b, b}, "abb", nil},
+		{[]driver.Launch{a, b, b, a}, "abba", nil},
+		{[]driver.Launch{b, foreign, a}, "b", driver.ErrForeign},
+		{[]driver.Launch{"no launch"}, "", driver.ErrForeign},
 	} {
 		order = nil
 		var work driver.Work
@@ -96,12 +95,12 @@ func TestIssue(t *testing.T) {
 			work.Commands = append(work.Commands, driver.Command{Launch: l})
 		}
 		s.Issue(&driver.Batch{Works: []*driver.Work{&work}})
-		done, fused, err := work.Done, work.Fused, work.Err
+		done, err := work.Done, work.Err
 		clear(work.Commands)
 		r.fails(err, c.err)
 		r.ok(s.Sync())
-		if string(order) != c.order || done != len(c.order) || fused != c.fused {
-			t.Errorf("ran %q, done %d, fused %t; want %q, fused %t", order, done, fused, c.order, c.fused)
+		if string(order) != c.order || done != len(c.order) {
+			t.Errorf("ran %q, done %d; want %q", order, done, c.order)
 		}
 	}
 }

@@ -96,11 +96,9 @@ func TestAgainstTheHeader(t *testing.T) {
 	var (
 		k KernelParams
 		p poolProps
-		w WriteParams
 	)
 	var source strings.Builder
-	source.WriteString(standin.Source + "#include <stddef.h>\ntypedef CUDA_KERNEL_NODE_PARAMS_v2 K;\n" +
-		"typedef CUDA_BATCH_MEM_OP_NODE_PARAMS W;\ntypedef CUstreamBatchMemOpParams Op;\n")
+	source.WriteString(standin.Source + "#include <stddef.h>\ntypedef CUDA_KERNEL_NODE_PARAMS_v2 K;\n")
 	for expression, value := range map[string]uintptr{
 		"sizeof(K)":                   unsafe.Sizeof(k),
 		"offsetof(K, func)":           unsafe.Offsetof(k.Function),
@@ -108,16 +106,6 @@ func TestAgainstTheHeader(t *testing.T) {
 		"offsetof(K, blockDimX)":      unsafe.Offsetof(k.Threads),
 		"offsetof(K, sharedMemBytes)": unsafe.Offsetof(k.SharedBytes),
 		"offsetof(K, kernelParams)":   unsafe.Offsetof(k.Args),
-
-		"sizeof(W)":                          unsafe.Offsetof(w.op),
-		"offsetof(W, ctx)":                   unsafe.Offsetof(w.ctx),
-		"offsetof(W, count)":                 unsafe.Offsetof(w.count),
-		"offsetof(W, paramArray)":            unsafe.Offsetof(w.ops),
-		"sizeof(Op)":                         unsafe.Sizeof(w.op),
-		"offsetof(Op, writeValue.operation)": unsafe.Offsetof(w.op.operation),
-		"offsetof(Op, writeValue.address)":   unsafe.Offsetof(w.op.addr),
-		"offsetof(Op, writeValue.value64)":   unsafe.Offsetof(w.op.value),
-		"CU_STREAM_MEM_OP_WRITE_VALUE_64":    memOpWriteValue64,
 
 		"sizeof(CUmemPoolProps)":                  unsafe.Sizeof(p),
 		"offsetof(CUmemPoolProps, allocType)":     unsafe.Offsetof(p.allocType),

@@ -107,7 +107,4 @@ var (
 	cuGraphExecKernelNodeSetParams    = required("cuGraphExecKernelNodeSetParams_v2")
 	cuGraphUpload                     = required("cuGraphUpload")
 	cuGraphLaunch                     = required("cuGraphLaunch")
-
-	cuGraphAddBatchMemOpNode           = optional("cuGraphAddBatchMemOpNode")
-	cuGraphExecBatchMemOpNodeSetParams = optional("cuGraphExecBatchMemOpNodeSetParams")
 )

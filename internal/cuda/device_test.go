@@ -224,17 +224,13 @@ func TestHotCallsDoNotAllocate(t *testing.T) {
 	g, err := c.End()
 	r.ok(err)
 	r.later(g.Destroy)
-	launchAll := func(launches []driver.Launch) error { _, _, err := r.stream.LaunchAll(launches, false); return err }
+	launchAll := func(launches []driver.Launch) error { _, _, err := r.stream.LaunchAll(launches, mayBlock); return err }
 
 	seq := r.stream.Counter().Word.Load()
 	allocs := testing.AllocsPerRun(50, func() {
 		previous, err := r.dev.Enter()
 		defer r.dev.Leave(previous)
-		n, _ := r.stream.Interleave(batch[seq%3:], seq+1, false)
-		if n == 0 {
-			t.Fatal("nothing was interleaved")
-		}
-		seq += uint64(n)
+		seq++
 		if err = errors.Join(err, r.stream.Launch(batch[0]), launchAll(batch), launchAll(batch[1:]),
 			g.Replay(r.stream, batch[:1]), g.Replay(r.stream, batch[1:2]),
 			r.stream.Fill(mem, pattern), r.stream.Fill(mem, pattern[:4]), r.stream.Copy(mem.Sub(0, 8), mem.Sub(8, 8)),

@@ -25,8 +25,6 @@ type chains struct {
 	byLength [longestParcel + 1]*chainSet
 	nodes    int
 	failures int
-
-	interleaving interleaving
 }
 
 func (c *chains) drop() (err error) {
@@ -39,12 +37,12 @@ func (c *chains) drop() (err error) {
 	}
 	clear(c.byLength[:])
 	c.nodes = 0
-	return errors.Join(err, c.interleaving.destroy())
+	return err
 }
 
 // LaunchAll has the effect of Launch on each in turn. The first done are on the stream,
 // fused of them in graphs. On an error, launches[done] is the one that failed.
-func (s *stream) LaunchAll(launches []driver.Launch, prompt bool) (done, fused int, err error) {
+func (s *stream) LaunchAll(launches []driver.Launch, when driver.Conditions) (done, fused int, err error) {
 	s.chains.mu.Lock()
 	defer s.chains.mu.Unlock()
 	for done < len(launches) {
@@ -52,7 +50,7 @@ func (s *stream) LaunchAll(launches []driver.Launch, prompt bool) (done, fused i
 		run = run[:s.chains.nextRun(run)]
 		var refused *launch
 		if len(run) >= shortestChain {
-			if refused, err = s.launchChain(run, prompt); err == nil {
+			if refused, err = s.launchChain(run, when); err == nil {
 				done, fused = done+len(run), fused+len(run)
 				continue
 			}
@@ -61,7 +59,7 @@ func (s *stream) LaunchAll(launches []driver.Launch, prompt bool) (done, fused i
 			}
 		}
 		for _, l := range run {
-			if err := s.launchOne(l.(*launch), prompt); err != nil {
+			if err := s.launchOne(l.(*launch), when); err != nil {
 				return done, fused, err
 			}
 			if done++; l == driver.Launch(s.suspect) {
@@ -76,11 +74,11 @@ func (s *stream) LaunchAll(launches []driver.Launch, prompt bool) (done, fused i
 	return done, fused, nil
 }
 
-func (s *stream) launchOne(l *launch, prompt bool) error {
+func (s *stream) launchOne(l *launch, when driver.Conditions) error {
 	if !l.fn.cold.Load() {
 		return s.Launch(l)
 	}
-	if prompt {
+	if when.Blocking == driver.NonBlocking {
 		return errWouldBlock
 	}
 	defer s.dev.stall()()
@@ -102,7 +100,7 @@ func (c *chains) nextRun(launches []driver.Launch) int {
 }
 
 // launchChain enqueues all of run or none. If one launch is to blame, it says which.
-func (s *stream) launchChain(run []driver.Launch, prompt bool) (refused *launch, err error) {
+func (s *stream) launchChain(run []driver.Launch, when driver.Conditions) (refused *launch, err error) {
 	c := &s.chains
 	if c.byLength[len(run)] == nil {
 		c.byLength[len(run)] = new(chainSet)
@@ -111,14 +109,14 @@ func (s *stream) launchChain(run []driver.Launch, prompt bool) (refused *launch,
 	chain := set.choose(run, c.nodes < maxNodes)
 	if chain == nil {
 		// Now and then a new graph makes the driver wait for every running kernel.
-		if prompt {
+		if when.Blocking == driver.NonBlocking {
 			return nil, errWouldBlock
 		}
 		defer s.dev.stall()()
 		chain = new(executable)
 		set.chains, c.nodes = append(set.chains, chain), c.nodes+len(run)
 	}
-	if refused, err = s.fillChain(chain, run, nil); err == nil {
+	if refused, err = s.fillChain(chain, run); err == nil {
 		err = s.api.LaunchGraph(s.handle, chain.exec)
 	}
 	if err == nil {
@@ -134,11 +132,8 @@ func (s *stream) launchChain(run []driver.Launch, prompt bool) (refused *launch,
 	return refused, errors.Join(err, chain.destroy())
 }
 
-// A link adds the node that comes between a chain's kernel i and the next.
-type link func(i int, kernel cu.GraphNode) (cu.GraphNode, error)
-
-// fillChain gives chain the launches of run, building it if need be. between may be nil.
-func (s *stream) fillChain(chain *executable, run []driver.Launch, between link) (refused *launch, err error) {
+// fillChain gives chain the launches of run, building it if need be.
+func (s *stream) fillChain(chain *executable, run []driver.Launch) (refused *launch, err error) {
 	if chain.exec != 0 {
 		return chain.set(run)
 	}
@@ -155,11 +150,6 @@ func (s *stream) fillChain(chain *executable, run []driver.Launch, between link)
 			return l, err
 		}
 		chain.track(node, l)
-		if between != nil && i < len(run)-1 {
-			if node, err = between(i, node); err != nil {
-				return nil, err
-			}
-		}
 		after = append(after[:0], node)
 	}
 	chain.exec, err = s.api.Instantiate(chain.template)

@@ -10,6 +10,8 @@ import (
 	"github.com/gpuasync/gpuasync/internal/testkit/standin"
 )
 
+var mayBlock = driver.Conditions{Blocking: driver.MayBlock}
+
 // A ledger makes launches whose result shows a loss, a repeat or a change of order.
 type ledger struct {
 	*rig
@@ -49,7 +51,7 @@ func (l *ledger) badLaunch() driver.Launch {
 
 func (l *ledger) launchAll(launches []driver.Launch, wantFused int) {
 	l.Helper()
-	if done, fused, err := l.stream.LaunchAll(launches, false); done != len(launches) || fused != wantFused || err != nil {
+	if done, fused, err := l.stream.LaunchAll(launches, mayBlock); done != len(launches) || fused != wantFused || err != nil {
 		l.Fatalf("LaunchAll of %d = %d, %d, %v; want %d fused", len(launches), done, fused, err, wantFused)
 	}
 }
@@ -141,14 +143,14 @@ func TestClusterKernelIsNotFused(t *testing.T) {
 	clustered, err := f.Bind(driver.Grid{Blocks: [3]int{2, 1, 1}, Threads: [3]int{1, 1, 1}}, nil)
 	r.ok(err)
 	l.launchAll(append(append(l.affines(4), clustered, clustered, clustered, clustered), l.affines(4)...), 8)
-	l.declines(append(l.affines(interleavedLaunches-1), clustered))
+	l.check()
 }
 
 func TestLaunchAllStopsAtTheBadLaunch(t *testing.T) {
 	l := newLedger(newRig(t))
 	l.launchAll(l.affines(8), 8)
 	never := l.bind("tally", buffer(l.total), scalar(uint64(1)))
-	done, fused, err := l.stream.LaunchAll(append(l.affines(5), l.badLaunch(), never, never), false)
+	done, fused, err := l.stream.LaunchAll(append(l.affines(5), l.badLaunch(), never, never), mayBlock)
 	standin.WantError(t, err, driver.ErrDriver, "cuLaunchKernel")
 	if done != 5 || fused != 0 {
 		t.Errorf("%d done and %d fused, want 5 and 0", done, fused)
@@ -160,7 +162,7 @@ func TestLaunchAllStopsAtTheBadLaunch(t *testing.T) {
 func TestLaunchAllReportsALostDevice(t *testing.T) {
 	l := newLedger(fakeRig(t))
 	l.fake.Fail("cuGraphLaunch", cudaffi.ErrIllegalAddress, 1, 1)
-	done, fused, err := l.stream.LaunchAll(l.affines(13), false)
+	done, fused, err := l.stream.LaunchAll(l.affines(13), mayBlock)
 	standin.WantError(t, err, driver.ErrDeviceLost)
 	if done != 8 || fused != 8 || l.fake.Calls("cuLaunchKernel") != 0 {
 		t.Errorf("%d done and %d fused, want 8 and 8 and no plain launch", done, fused)
@@ -174,11 +176,9 @@ func TestChainsOutliveNoModule(t *testing.T) {
 	l.ok(err)
 	l.module = brief
 	l.launchAll(l.affines(8), 8)
-	last := l.interleave(l.affines(interleavedLaunches), l.reached())
 	l.module = kept
 	l.launchAll(l.affines(8), 8)
 	l.ok(l.stream.Sync(), brief.Unload())
 	l.launchAll(l.affines(8), 8)
-	l.interleave(l.affines(interleavedLaunches), last)
 	l.check()
 }

@@ -9,95 +9,33 @@ import (
 	"github.com/gpuasync/gpuasync/internal/driver"
 )
 
-// errWouldBlock stops a prompt batch before a call that may wait for running kernels.
+// errWouldBlock stops a non-blocking batch before a call that may wait for running kernels.
 var errWouldBlock = errors.New("the driver may block")
 
+// queueCommands leaves room, under the 1,021 commands at which the driver blocks, for one op's waits and event.
+const queueCommands = 896
+
 func (*stream) BatchLimits() driver.BatchLimits {
-	return driver.BatchLimits{Commands: 4 * longestChain, Launches: longestChain, Signals: interleavedLaunches}
+	return driver.BatchLimits{Commands: 4 * longestChain, Launches: longestChain, Signals: 8, Queue: queueCommands}
 }
 
 func (s *stream) Issue(b *driver.Batch) {
 	for len(b.Works) > 0 {
-		issue := s.issueUnshared
-		if b.Works[0].Short {
-			issue = s.issueShared
-		}
-		if issue(b) != nil {
-			break
+		if s.issueGroup(b) != nil {
+			return
 		}
 	}
 }
-
-func (s *stream) mayParcel(b *driver.Batch) bool { return b.Calm && s.dev.helpers != nil }
 
 func signalled(uint64) error { return nil }
-
-// issueUnshared takes one or more works that each need a signal.
-func (s *stream) issueUnshared(b *driver.Batch) error {
-	packed := 0
-	if s.mayParcel(b) {
-		works := b.Works
-		if s.listener != nil {
-			works = works[:1] // a host function cannot go between two
-		}
-		packed = s.parcel.pack(works, false)
-	}
-	if packed < interleavedLaunches {
-		if took, err := s.interleave(b); took || err != nil {
-			return err
-		}
-	}
-	if packed > 0 {
-		sent, err := s.send(0, b.Prompt)
-		if err != nil {
-			return err
-		}
-		if sent && s.listener == nil {
-			b.Works = b.Works[packed:]
-			return nil
-		}
-	}
-	for range max(packed, 1) {
-		if err := s.issuePlainly(b.Works[:1], b); err != nil {
-			return err
-		}
-		b.SignalGroup(s.Signal)
-	}
-	s.suspect = nil
-	return nil
-}
-
-// interleave takes the lone launches that the batch begins with, if there are enough.
-func (s *stream) interleave(b *driver.Batch) (took bool, _ error) {
-	if len(b.Works) < interleavedLaunches {
-		return false, nil
-	}
-	defer s.forgetLaunches()
-	for _, w := range b.Works {
-		if w.Short || w.Seq == 0 || len(w.Commands) != 1 || len(w.Left()) != 1 || w.Commands[0].Launch == nil {
-			break
-		}
-		s.launches = append(s.launches, w.Commands[0].Launch)
-	}
-	n, err := s.Interleave(s.launches, b.Works[0].Seq, b.Prompt)
-	if n == 0 {
-		return false, err
-	}
-	for _, w := range b.Works[:n] {
-		w.Done, w.Fused = 1, true
-	}
-	b.Works = b.Works[n-1:]
-	b.SignalGroup(s.Signal)
-	return true, nil
-}
 
 func (s *stream) forgetLaunches() {
 	clear(s.launches)
 	s.launches = s.launches[:0]
 }
 
-// issueShared takes a group of Short works.
-func (s *stream) issueShared(b *driver.Batch) error {
+// issueGroup takes the works that share the batch's next signal. Its only error is errWouldBlock.
+func (s *stream) issueGroup(b *driver.Batch) error {
 	group := b.NextGroup()
 	seq := group[len(group)-1].Seq
 	if len(group) > 1 && !slices.ContainsFunc(group[1:], func(w *driver.Work) bool { return w.Follows }) {
@@ -107,14 +45,14 @@ func (s *stream) issueShared(b *driver.Batch) error {
 	signal := s.Signal
 	for len(group) > 0 {
 		n, sent := len(group), false
-		if s.mayParcel(b) {
-			if n = s.parcel.pack(group, true); n > 0 {
+		if !b.Crowded && s.dev.helpers != nil {
+			if n = s.parcel.pack(group); n > 0 {
 				ends := uint64(0)
 				if n == len(group) && s.listener == nil {
 					ends = seq
 				}
 				var err error
-				if sent, err = s.send(ends, b.Prompt); err != nil {
+				if sent, err = s.send(ends, b.Conditions); err != nil {
 					return err
 				}
 				if sent && ends != 0 {
@@ -171,7 +109,7 @@ func (s *stream) issuePlainly(works []*driver.Work, b *driver.Batch) error {
 		case len(left) == 0:
 			works = works[1:]
 		case left[0].Launch == nil:
-			if b.Prompt && isHostCopy(&left[0]) && s.dev.helpers == nil {
+			if b.Blocking == driver.NonBlocking && isHostCopy(&left[0]) && s.dev.helpers == nil {
 				return errWouldBlock
 			}
 			if w.Err = left[0].Enqueue(s); w.Err == nil {
@@ -183,7 +121,7 @@ func (s *stream) issuePlainly(works []*driver.Work, b *driver.Batch) error {
 			if b.Idle && len(pieces) > 0 && len(run) > pieces[0] {
 				run, pieces = run[:pieces[0]], pieces[1:]
 			}
-			done, fused, err := s.LaunchAll(run, b.Prompt)
+			done, fused, err := s.LaunchAll(run, b.Conditions)
 			s.forgetLaunches()
 			failed := credit(works, done, fused > 0)
 			if errors.Is(err, errWouldBlock) {

@@ -2,8 +2,7 @@ package cuda
 
 // A parcel is works that go to the driver as one graph launch, copies and signals included:
 //
-//	gather ─▶ kernels of each work ─▶ scatter and signal                  (Short works)
-//	gather ─▶ kernels ─▶ scatter and signal ─▶ kernels ─▶ scatter and signal …   (others)
+//	gather ─▶ kernels of each work ─▶ scatter and signal
 //
 // The helpers need a free multiprocessor where a copy engine or a counter write would not,
 // so only brief works on a calm device are parcelled.
@@ -75,18 +74,15 @@ type parcel struct {
 }
 
 // pack takes as many of the first works as fit in one parcel, and reports how many.
-func (p *parcel) pack(works []*driver.Work, shared bool) int {
+func (p *parcel) pack(works []*driver.Work) int {
 	p.requests = p.requests[:0]
 	nodes, gathers, scatters := 2, 0, 0
 	for _, w := range works {
 		r, ok := requestOf(w)
 		// Its uploads would come before the earlier works, or their downloads after it.
-		jumps := w.Follows && len(p.requests) > 0 && (len(r.gather) > 0 || (shared && scatters > 0))
+		jumps := w.Follows && len(p.requests) > 0 && (len(r.gather) > 0 || scatters > 0)
 		nodes, gathers, scatters = nodes+len(r.launches), gathers+len(r.gather), scatters+len(r.scatter)
-		if !shared {
-			nodes++
-		}
-		if !ok || w.Short != shared || jumps || nodes > longestParcel || max(gathers, scatters) > mostMoves {
+		if !ok || jumps || nodes > longestParcel || max(gathers, scatters) > mostMoves {
 			break
 		}
 		p.requests = append(p.requests, r)
@@ -125,16 +121,11 @@ func (s *stream) layOut(p *parcel, sharedSeq uint64) {
 	if len(p.gather) > 0 {
 		p.launches = append(p.launches, s.mover(p.helper(), p.gather, 0))
 	}
-	for i, r := range p.requests {
+	for _, r := range p.requests {
 		p.launches, p.scatter = appendLaunches(p.launches, r.launches), appendMoves(p.scatter, r.scatter)
-		w, last := p.works[i], i == len(p.works)-1
-		seq := sharedSeq
-		if !w.Short && s.listener == nil {
-			seq = w.Seq
-		}
-		if (last || !w.Short) && (seq != 0 || len(p.scatter) > 0) {
-			p.launches, p.scatter = append(p.launches, s.mover(p.helper(), p.scatter, seq)), p.scatter[:0]
-		}
+	}
+	if sharedSeq != 0 || len(p.scatter) > 0 {
+		p.launches = append(p.launches, s.mover(p.helper(), p.scatter, sharedSeq))
 	}
 	// The padding goes before the last node, which so keeps its kernel whatever the count.
 	p.padding = launch{fn: s.dev.helpers.nothing, blocks: [3]uint32{1, 1, 1}, threads: [3]uint32{1, 1, 1}}
@@ -145,7 +136,7 @@ func (s *stream) layOut(p *parcel, sharedSeq uint64) {
 
 // send enqueues all of the packed parcel or none. Its only error is errWouldBlock: after
 // any other, plain commands follow and report whatever is wrong.
-func (s *stream) send(sharedSeq uint64, prompt bool) (sent bool, _ error) {
+func (s *stream) send(sharedSeq uint64, when driver.Conditions) (sent bool, _ error) {
 	p := &s.parcel
 	s.layOut(p, sharedSeq)
 	defer func() { clear(p.launches); clear(p.requests) }()
@@ -157,16 +148,15 @@ func (s *stream) send(sharedSeq uint64, prompt bool) (sent bool, _ error) {
 	if s.chains.failures >= maxChainFailures {
 		return false, nil
 	}
-	refused, err := s.launchChain(p.launches, prompt)
+	refused, err := s.launchChain(p.launches, when)
 	if err != nil {
 		if s.suspect = refused; errors.Is(err, errWouldBlock) {
 			return false, err
 		}
 		return false, nil
 	}
-	fused := len(p.works) > 1 || len(p.works[0].Commands) > len(p.requests[0].launches) || len(p.requests[0].launches) >= shortestChain
 	for _, w := range p.works {
-		w.Done, w.Fused = len(w.Commands), fused
+		w.Done, w.Fused = len(w.Commands), true
 	}
 	_ = s.flush() // a fault that it meets is met again by the next call
 	return true, nil

@@ -25,10 +25,8 @@ type Work struct {
 	// Seq is what the counter must reach once the commands have ended, even if some
 	// failed. It is 0 for a piece that more of its op will follow.
 	Seq uint64
-	// Short says that the work may share one signal with the Short works beside it.
-	// Any other must be signalled without waiting for kernels of later works.
-	Short bool
-	// Brief says that the work is expected to take only microseconds.
+	// Brief says that the work takes only microseconds, and may share one signal with the Brief
+	// works beside it. Any other must be signalled without waiting for later works.
 	Brief bool
 	// Follows says that the work must not start before the earlier ones have ended.
 	Follows bool
@@ -41,7 +39,7 @@ type Work struct {
 	Err error
 	// Unsignalled says that no signal stands for the work.
 	Unsignalled bool
-	// Fused says that its launches went to the driver as part of one run.
+	// Fused says that launches of the work went to the driver in a graph.
 	Fused bool
 }
 
@@ -56,18 +54,31 @@ func (w *Work) Left() []Command {
 // A Batch is works for one stream. A failure in one does not stop the others.
 type Batch struct {
 	Works []*Work
+	Conditions
+}
+
+// Blocking says whether a call may keep its caller waiting for the device or for room.
+type Blocking bool
+
+// The two kinds of call.
+const (
+	NonBlocking Blocking = false
+	MayBlock    Blocking = true
+)
+
+// Conditions are what a stream must know of its caller and of the device, to choose how to issue.
+type Conditions struct {
+	Blocking Blocking
 	// Idle says that the stream has nothing else to run, so starting soon beats issuing cheaply.
 	Idle bool
-	// Calm says that no long work fills the device, so a kernel of the provider's own would start at once.
-	Calm bool
-	// Prompt says that the caller must not block.
-	Prompt bool
+	// Crowded says that long work fills the device, so a kernel of the provider's own would have to wait.
+	Crowded bool
 }
 
 // NextGroup is the works from the head of the batch that share a signal.
 func (b *Batch) NextGroup() []*Work {
 	n := 1
-	for b.Works[0].Short && n < len(b.Works) && b.Works[n].Short {
+	for b.Works[0].Brief && n < len(b.Works) && b.Works[n].Brief {
 		n++
 	}
 	return b.Works[:n]
@@ -108,10 +119,12 @@ func (b *Batch) IssueSingly(q Queue, signal func(seq uint64) error) {
 // BatchLimits is how much is worth giving to one call of Issue. A single op may exceed it.
 type BatchLimits struct {
 	Commands, Launches int
-	// Signals bounds the works that are not Short. It is small, as the first work's
+	// Signals bounds the works that are not Brief. It is small, as the first work's
 	// submitter cannot return before the last is issued.
 	Signals int
+	// Queue is how many commands the stream takes at once. Past that, issuing may take any time.
+	Queue int
 }
 
 // PlainLimits suits a stream with no cheaper way than one command at a time.
-var PlainLimits = BatchLimits{Commands: 256, Launches: 64, Signals: 8}
+var PlainLimits = BatchLimits{Commands: 256, Launches: 64, Signals: 8, Queue: 1024}

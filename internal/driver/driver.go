@@ -90,7 +90,7 @@ type Stream interface {
 	Counter() Counter
 	BatchLimits() BatchLimits
 	// Issue enqueues the works with their signals, by the cheapest route that has the
-	// same effect, and takes them off the batch. In a Prompt batch it stops before a
+	// same effect, and takes them off the batch. A NonBlocking batch stops before a
 	// call that may block, and is called again for the rest.
 	Issue(*Batch)
 	// Signal sets the counter to seq once all earlier commands have ended and

@@ -8,9 +8,9 @@ import (
 // Traffic is what the devices on one GPU must know of one another, to tell whether
 // issuing could block. A nil Traffic stands for a provider that never blocks.
 type Traffic struct {
-	stalls atomic.Int32
-	prompt sync.RWMutex // read-held by each thread that must not block
-	_      [64]byte
+	stalls  atomic.Int32
+	hurried sync.RWMutex // read-held by each thread that must not block
+	_       [64]byte
 
 	// load is the streams that have commands in flight, shifted left by 32, plus those commands.
 	load atomic.Int64
@@ -20,13 +20,13 @@ type Traffic struct {
 type Contended interface{ Traffic() *Traffic }
 
 // BeginStall comes before a call that may wait for running kernels, or take long, and
-// holds up other threads' calls meanwhile. It waits until no thread is between BeginPrompt
-// and EndPrompt, which takes microseconds.
+// holds up other threads' calls meanwhile. It waits until no thread is between BeginNonBlocking
+// and EndNonBlocking, which takes microseconds.
 func (t *Traffic) BeginStall() {
 	if t != nil {
 		t.stalls.Add(1)
-		t.prompt.Lock()
-		t.prompt.Unlock() //nolint:staticcheck // taking the lock is the wait
+		t.hurried.Lock()
+		t.hurried.Unlock() //nolint:staticcheck // taking the lock is the wait
 	}
 }
 
@@ -40,25 +40,25 @@ func (t *Traffic) EndStall() {
 // Stalled reports whether a call that holds up others is under way.
 func (t *Traffic) Stalled() bool { return t != nil && t.stalls.Load() > 0 }
 
-// BeginPrompt keeps stalls from beginning until EndPrompt. It fails if one is under way.
-func (t *Traffic) BeginPrompt() bool {
+// BeginNonBlocking keeps stalls from beginning until EndNonBlocking. It fails if one is under way.
+func (t *Traffic) BeginNonBlocking() bool {
 	if t == nil {
 		return true
 	}
-	if !t.prompt.TryRLock() {
+	if !t.hurried.TryRLock() {
 		return false
 	}
 	if t.Stalled() {
-		t.prompt.RUnlock()
+		t.hurried.RUnlock()
 		return false
 	}
 	return true
 }
 
-// EndPrompt undoes BeginPrompt.
-func (t *Traffic) EndPrompt() {
+// EndNonBlocking undoes BeginNonBlocking.
+func (t *Traffic) EndNonBlocking() {
 	if t != nil {
-		t.prompt.RUnlock()
+		t.hurried.RUnlock()
 	}
 }
 

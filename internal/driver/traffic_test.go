@@ -5,9 +5,9 @@ import (
 	"testing"
 )
 
-func TestAStallWaitsForPromptCallersAndKeepsNewOnesOut(t *testing.T) {
+func TestAStallWaitsForNonBlockingCallersAndKeepsNewOnesOut(t *testing.T) {
 	var traffic Traffic
-	if !traffic.BeginPrompt() {
+	if !traffic.BeginNonBlocking() {
 		t.Fatal("a prompt caller was kept out of an idle driver")
 	}
 	begun := make(chan struct{})
@@ -20,12 +20,12 @@ func TestAStallWaitsForPromptCallersAndKeepsNewOnesOut(t *testing.T) {
 		t.Error("the stall began beside a prompt caller")
 	default:
 	}
-	whileWaiting := traffic.BeginPrompt()
-	traffic.EndPrompt()
+	whileWaiting := traffic.BeginNonBlocking()
+	traffic.EndNonBlocking()
 	<-begun
-	during := traffic.BeginPrompt()
+	during := traffic.BeginNonBlocking()
 	traffic.EndStall()
-	if after := traffic.BeginPrompt(); whileWaiting || during || !after {
+	if after := traffic.BeginNonBlocking(); whileWaiting || during || !after {
 		t.Errorf("let in: %t while the stall waited, %t during it, %t after it", whileWaiting, during, after)
 	}
 }

@@ -65,9 +65,9 @@ func (l *lane) checkAdopted(ctx context.Context, s *submission) error {
 	return dom.Aside(ctx, s.mode != trying, false, func() error { return dom.Call(l.adoption.stream.Ready) }, func() {})
 }
 
-// hold keeps the handle from changing until mu is unlocked. With prompt, it fails rather than wait.
-func (a *adoption) hold(prompt bool) bool {
-	if prompt {
+// hold keeps the handle from changing until mu is unlocked. It reports false if it would block.
+func (a *adoption) hold(blocking driver.Blocking) bool {
+	if blocking == driver.NonBlocking {
 		return a.mu.TryLock()
 	}
 	a.mu.Lock()

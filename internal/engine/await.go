@@ -11,19 +11,22 @@ import (
 	"github.com/gpuasync/gpuasync/internal/driver"
 )
 
+// stallGrace is how long TrySubmit waits for a stalled lane.
+const stallGrace = 5 * time.Millisecond
+
 // await is the submitter's wait, from joining a lane to its last message.
 func (s *submission) await(ctx context.Context, leads bool) message {
-	if leads && s.lane.lead(s) {
+	if leads && s.lane.issuer.lead(ctx, s) {
 		return accepted
 	}
 	for {
 		switch m := s.receive(ctx); m {
 		case lead:
-			if s.lane.gather(); s.lane.lead(s) {
+			if s.lane.gather(); s.lane.issuer.lead(ctx, s) {
 				return accepted
 			}
 		case recall:
-			if s.lane.issue(s) {
+			if s.lane.issuer.issue(ctx, s) {
 				return accepted
 			}
 		default:
@@ -34,9 +37,6 @@ func (s *submission) await(ctx context.Context, leads bool) message {
 
 func (s *submission) receive(ctx context.Context) message {
 	d := s.draft
-	if len(d.wake) == 0 && d.brief && !d.viaBacklog {
-		s.lane.watch.Linger(s.dev.domain.Active.Count(), func() bool { return len(d.wake) > 0 })
-	}
 	// A Run that spun has its message already, and Done would make the ctx allocate.
 	if len(d.wake) > 0 || (ctx.Done() == nil && s.mode != trying) {
 		return <-d.wake

@@ -46,6 +46,7 @@ import (
 
 // A Device is an open device.
 type Device struct {
+	ownTarget
 	domain  *domain.Domain
 	store   *resource.Store
 	staging *staging.Pool
@@ -75,6 +76,7 @@ func Open(provider driver.Provider, ordinal int, cfg Config) (*Device, error) {
 		return nil, err
 	}
 	d := &Device{cfg: cfg, doubts: map[*lane]doubt{}}
+	d.self = Target{Device: d}
 	d.domain = domain.New(drv, (*workload)(d), cfg.Logger)
 	d.store = resource.NewStore(d.domain, cfg.MemoryLimit, cfg.Collect)
 	d.staging = staging.New(cfg.StagingBytes, d.store.Pin, func(ctx context.Context, mayWait bool, pin func() error) error {

@@ -6,49 +6,49 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/gpuasync/gpuasync/internal/driver"
 	"github.com/gpuasync/gpuasync/internal/order"
 	"github.com/gpuasync/gpuasync/internal/reactor"
 )
 
 // waitForEdges makes the stream wait for the ops on other lanes that s comes after. An op
 // has its number before it is on its stream, and an event can stand only for what is
-// there, so this may have to wait for another lane's issuer. With prompt, it reports
-// false rather than wait for one that has stalled.
-func (l *lane) waitForEdges(s *submission, prompt bool) bool {
-	d := s.draft
+// there, so this may have to wait for another lane's issuer. It reports false if it would block.
+func (i *issuer) waitForEdges(s *submission) bool {
+	d, nonBlocking := s.draft, i.blocking == driver.NonBlocking
 	for ; d.edgesDone < len(d.place.Edges); d.edgesDone++ {
 		edge := d.place.Edges[d.edgesDone]
 		other := edge.Lane.Owner.(*lane)
-		if other.dev != l.dev {
-			if prompt {
+		if other.dev != i.dev {
+			if nonBlocking {
 				return false
 			}
-			l.waitAcross(s, other, edge)
+			i.waitAcross(s, other, edge)
 			continue
 		}
-		if !other.progress.await(edge.Seq, prompt) {
+		if !other.progress.await(edge.Seq, i.blocking) {
 			return false
 		}
 		if !edge.Pending() {
 			continue
 		}
-		if prompt && other.mayBeFull() {
-			return false // waitFor may have to record an event there
+		if nonBlocking && other.mayBeFull() {
+			return false // waitFor may have to record an event on the other lane
 		}
 		if d.edgeErr == nil {
-			l.charge(s, 1)
-			d.edgeErr = l.dev.domain.Checked(l.waitFor(other, edge.Seq))
+			i.charge(s, 1)
+			d.edgeErr = i.dev.domain.Checked(i.waitFor(other, edge.Seq))
 		}
 		if d.edgeErr != nil {
-			// Later ops count on this one to come after the edge, failed or not.
-			if prompt {
+			// Later ops count on s to come after the edge, failed or not.
+			if nonBlocking {
 				return false
 			}
 			other.sync()
 		}
 	}
-	if d.edgeErr != nil && s.err == nil {
-		s.err = fmt.Errorf("wait for another lane: %w", d.edgeErr)
+	if d.edgeErr != nil {
+		s.setError(fmt.Errorf("wait for another lane: %w", d.edgeErr))
 	}
 	return true
 }
@@ -105,8 +105,8 @@ func (p *progress) announce() {
 	}
 }
 
-// await reports whether seq has been issued. With prompt, it gives up if the lane stalls.
-func (p *progress) await(seq uint64, prompt bool) bool {
+// await reports whether seq has been issued. A non-blocking call gives up if the lane stalls.
+func (p *progress) await(seq uint64, blocking driver.Blocking) bool {
 	if p.seq.Load() >= seq {
 		return true
 	}
@@ -115,7 +115,7 @@ func (p *progress) await(seq uint64, prompt bool) bool {
 	p.waiters.Add(1)
 	defer p.waiters.Add(-1)
 	for p.seq.Load() < seq {
-		if prompt && p.stalled.Load() {
+		if blocking == driver.NonBlocking && p.stalled.Load() {
 			return false
 		}
 		p.changed.Wait()

@@ -166,7 +166,7 @@ func (f *future[T]) Settle() {
 func (f *future[T]) Keeper() *custody.Keeper { return &f.keeper }
 
 // Spin is the first rung of the ladder for Await.
-func (f *future[T]) Spin() { f.lane.watch.Spin(f.seq, f.estimate) }
+func (f *future[T]) Spin(ctx context.Context) { f.lane.watch.Spin(ctx, f.seq, f.estimate) }
 
 // Sprint is the first rung for a select.
 func (f *future[T]) Sprint() { f.lane.watch.Sprint(f.seq, f.since, f.estimate) }

@@ -24,7 +24,7 @@ type lane struct {
 	order    order.Lane
 	priority int
 	stream   driver.Stream
-	limits   admit.Load
+	limits   driver.BatchLimits
 	watch    *reactor.Watch
 	adoption *adoption // or nil
 	// unordered says that the lane has not promised to keep independent ops in order.
@@ -54,13 +54,13 @@ type lane struct {
 
 	_        [64]byte
 	placed   atomic.Uint64 // the last sequence number given out
-	overfull atomic.Bool   // written under mu; more than queueCommands are in flight
+	overfull atomic.Bool   // written under mu; more than limits.Queue commands are in flight
 	progress progress
-	marks    marks
+	events   events
 
 	// These belong to whoever has the lead.
-	issuer
-	cache resource.Cache
+	issuer issuer
+	cache  resource.Cache
 
 	_       [64]byte
 	counts  counts
@@ -79,7 +79,7 @@ func (l *lane) join(ctx context.Context, s *submission) (leads bool) {
 	}
 	switch verdict {
 	case admit.Leads:
-		l.admitted = l.queue.InFlight()
+		l.issuer.admitted = l.queue.InFlight()
 	case admit.Waits:
 		popular = l.relays.note(done)
 	}
@@ -88,7 +88,7 @@ func (l *lane) join(ctx context.Context, s *submission) (leads bool) {
 
 	switch verdict {
 	case admit.Leads:
-		l.batch = append(l.batch, s)
+		l.issuer.batch = append(l.issuer.batch, s)
 		return true
 	case admit.Waits:
 		if popular {
@@ -132,15 +132,15 @@ func (l *lane) turnsAway(s *submission) bool {
 }
 
 func (l *lane) admission(s *submission) admit.Op[*submission] {
-	s.lane, s.cost = l, max(s.cost, l.leastCost)
+	s.lane, s.commands = l, max(s.commands, l.leastCost)
 	d, p := s.draft, &s.draft.plan
 	op := admit.Op[*submission]{
-		ID: s, Cost: s.cost, Tried: s.mode == trying, Urgent: p.Urgent,
+		ID: s, Cost: s.commands, Tried: s.mode == trying, Urgent: p.Urgent,
 		Load: admit.Load{Commands: int32(len(p.Commands)), Launches: int32(p.Launches)},
 		// User code and the staging of large uploads are for the op's own submitter to do.
 		Alone: p.UserCode || !d.copies.Prestaged(),
 	}
-	if !p.Short {
+	if !d.brief {
 		op.Load.Signals = 1
 	}
 	return op
@@ -150,7 +150,7 @@ func (l *lane) admission(s *submission) admit.Op[*submission] {
 // a wake can take microseconds.
 func (l *lane) unlockAndOffer(next *submission) (offered bool) {
 	l.dev.domain.Traffic.Count(l.reported, l.queue.InFlight())
-	if overfull := l.queue.InFlight() > queueCommands; overfull != (l.reported > queueCommands) {
+	if overfull := l.queue.InFlight() > l.limits.Queue; overfull != (l.reported > l.limits.Queue) {
 		l.overfull.Store(overfull)
 	}
 	l.reported = l.queue.InFlight()
@@ -164,8 +164,8 @@ func (l *lane) unlockAndOffer(next *submission) (offered bool) {
 // gather is for a submitter that was offered the lead.
 func (l *lane) gather() {
 	l.mu.Lock()
-	l.batch = l.queue.Gather(l.batch)
-	l.admitted = l.queue.InFlight()
+	l.issuer.batch = l.queue.Gather(l.issuer.batch)
+	l.issuer.admitted = l.queue.InFlight()
 	l.unlockAndOffer(nil)
 }
 
@@ -203,6 +203,39 @@ func (l *lane) refuseAll(err error) {
 	l.load.Add(int32(-len(refused)))
 	for _, s := range refused {
 		s.refuse(err)
+	}
+}
+
+// strand lists the ops of a stalled batch, which the watch does not have yet, for failStranded to find.
+func (l *lane) strand(batch []*submission) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if len(l.stranded) == 0 {
+		for _, s := range batch {
+			s.holders.Add(1)
+			l.stranded = append(l.stranded, s)
+		}
+	}
+}
+
+func (l *lane) takeStranded() (stranded []*submission) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	stranded, l.stranded = l.stranded, nil
+	return stranded
+}
+
+// failStranded follows the failure of the device.
+func (l *lane) failStranded() {
+	for _, s := range l.takeStranded() {
+		submitterWaits := s.leaveIssuer()
+		if state := s.state.Load(); state == abandoned || state == withdrawn {
+			s.fail(l.dev.domain.Failure())
+		}
+		if submitterWaits && s.mode != running {
+			s.draft.wake <- accepted
+		}
+		s.drop()
 	}
 }
 

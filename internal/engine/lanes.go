@@ -86,8 +86,9 @@ func (d *Device) makeLane(class laneClass) (*lane, error) {
 	counter := l.stream.Counter()
 	limits := l.stream.BatchLimits()
 	l.order = order.Lane{Counter: counter.Word, Owner: l}
-	l.limits = admit.Load{Commands: int32(limits.Commands), Launches: int32(limits.Launches), Signals: int32(limits.Signals)}
-	l.queue = admit.NewLane[*submission](d.cfg.QueueDepth, l.limits)
+	l.limits, l.issuer.lane = limits, l
+	l.queue = admit.NewLane[*submission](d.cfg.QueueDepth,
+		admit.Load{Commands: int32(limits.Commands), Launches: int32(limits.Launches), Signals: int32(limits.Signals)})
 	if counter.MaxPending > 0 {
 		l.leastCost = (d.cfg.QueueDepth + counter.MaxPending - 1) / counter.MaxPending
 	}
@@ -135,7 +136,7 @@ func (l *lane) destroy() (err error) {
 	}
 	if l.dev.domain.Failure() != nil {
 		// Work may still be running, and may be using the cache.
-		return errors.Join(err, l.stream.Destroy(), l.cache.Destroy(), l.marks.destroy())
+		return errors.Join(err, l.stream.Destroy(), l.cache.Destroy(), l.events.destroy())
 	}
-	return errors.Join(err, l.cache.Destroy(), l.stream.Destroy(), l.marks.destroy())
+	return errors.Join(err, l.cache.Destroy(), l.stream.Destroy(), l.events.destroy())
 }

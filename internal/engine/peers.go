@@ -41,16 +41,16 @@ func (d *draft) leavePeers() {
 // manyOrderings is held by whoever holds the Ordering of more than one store.
 var manyOrderings sync.Mutex
 
-// lockPeers takes the Ordering of the batch's peers. The lane's own is taken after them.
-func (l *lane) lockPeers() (peers []*resource.Store) {
-	for _, s := range l.batch {
+// lockPeers takes the Ordering of the batch's peers. The batch's own is taken after them.
+func lockPeers(batch []*submission) (peers []*resource.Store) {
+	for _, s := range batch {
 		for _, peer := range s.draft.plan.Peers {
 			if !slices.Contains(peers, peer) {
 				peers = append(peers, peer)
 			}
 		}
 	}
-	if l.hasPeers = len(peers) > 0; l.hasPeers {
+	if len(peers) > 0 {
 		manyOrderings.Lock()
 	}
 	for _, peer := range peers {
@@ -72,12 +72,12 @@ func unlockPeers(peers []*resource.Store) {
 //
 // A device that has failed is not waited for. If it is the source of a copy, the copy fails.
 // If it is the destination, nobody will see what the copy read.
-func (l *lane) waitAcross(s *submission, other *lane, edge order.Point) {
+func (i *issuer) waitAcross(s *submission, other *lane, edge order.Point) {
 	theirs := other.dev.domain
 	if theirs.Failure() != nil {
 		return
 	}
-	other.progress.await(edge.Seq, false)
+	other.progress.await(edge.Seq, driver.MayBlock)
 	// While its op is pending the device has not drained, and now it will not before this returns.
 	theirs.Active.Enter()
 	defer theirs.Active.Leave()
@@ -86,16 +86,16 @@ func (l *lane) waitAcross(s *submission, other *lane, edge order.Point) {
 	}
 
 	var err error
-	event := other.marks.after(edge.Seq, other.progress.seq.Load())
+	event := other.events.after(edge.Seq, other.progress.seq.Load())
 	if event == nil {
 		if err = theirs.Call(func() error { return other.recordEvent(&event) }); event != nil {
 			defer func() { _ = theirs.GiveBack(event.Destroy) }() // the wait stands either way
 		}
 	}
 	if err == nil {
-		l.charge(s, 1)
-		l.noteCrossing(crossing{s.entry.Seq, edge})
-		err = l.dev.domain.Checked(l.stream.Wait(event))
+		i.charge(s, 1)
+		i.noteCrossing(crossing{s.entry.Seq, edge})
+		err = i.dev.domain.Checked(i.stream.Wait(event))
 	}
 	if err != nil && theirs.Failure() == nil {
 		// Later ops count on this one to come after the edge, failed or not.

@@ -66,7 +66,7 @@ func (d *Device) pick(p *plan.Plan, fixed *lane, long bool) *lane {
 		}
 	}
 	// Ops that may share a completion tolerate a near miss, and come by the million.
-	if p.Short && p.Launches < int(lanes[0].limits.Launches) {
+	if p.Short && p.Launches < lanes[0].limits.Launches {
 		i := rand.Uint32()
 		a, b := lanes[i%uint32(len(lanes))], lanes[i>>16%uint32(len(lanes))]
 		if loadA, loadB := a.load.Load(), b.load.Load(); min(loadA, loadB) >= crowded {

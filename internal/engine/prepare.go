@@ -48,7 +48,7 @@ func (s *submission) dropDraft() {
 	if d := s.draft; d != nil {
 		s.draft = nil
 		d.plan.Reset()
-		d.reset()
+		d.issuing = issuing{zeroing: emptied(d.zeroing)}
 		d.turn, d.failure, d.heldFor, d.viaBacklog = 0, nil, nil, false
 		s.dev.drafts.Put(d)
 	}
@@ -144,7 +144,7 @@ func (s *submission) acquire(ctx context.Context, t Target) (err error) {
 	if p.Parts {
 		t.zeroForParts(ctx, p, mayWait)
 	}
-	s.cost, s.delivers = p.Cost, p.Delivers
+	s.commands, s.delivers = p.Cost, p.Delivers
 	s.needsDraft = p.Delivers || len(p.Transfers) > 0 || len(p.Hosts) > 0
 	s.recalls = p.UserCode && !s.dev.runsOnHost()
 	d.plain = p.Customs == 0
@@ -207,7 +207,7 @@ func (s *submission) stage(ctx context.Context, mayWait bool) error {
 		}
 	}
 	if d.copies.InnerSignals() > 0 {
-		s.cost = max(s.cost, s.dev.cfg.QueueDepth+1)
+		s.commands = max(s.commands, s.dev.cfg.QueueDepth+1)
 	}
 	return nil
 }

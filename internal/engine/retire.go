@@ -21,7 +21,7 @@ func (l *lane) retire(chain *reactor.Entry, by reactor.Ending) {
 	expected, jobs := int64(0), false
 	for e := chain; e != nil; e = e.Next {
 		if s, ok := e.Owner.(*submission); ok {
-			ops, cost, expected = ops+1, cost+s.cost, expected+s.weight()
+			ops, cost, expected = ops+1, cost+s.commands, expected+s.weight()
 			jobs = jobs || s.hasJob
 		}
 	}

@@ -13,7 +13,7 @@ import (
 func isCommand(step plan.Step) bool { return step.Custom == nil && step.Transfer == plan.None }
 
 // issueSteps issues an op up to and including its last step that is not a command.
-func (l *lane) issueSteps(s *submission, prompt bool) halt {
+func (i *issuer) issueSteps(s *submission) halt {
 	d := s.draft
 	for s.err == nil {
 		commands := slices.IndexFunc(d.plan.Steps[d.step:], func(step plan.Step) bool { return !isCommand(step) })
@@ -21,7 +21,8 @@ func (l *lane) issueSteps(s *submission, prompt bool) halt {
 			break
 		}
 		if commands > 0 {
-			if l.add(s, d.step+commands, 0); !l.flush(prompt) {
+			i.add(s, d.step+commands, 0)
+			if !i.flush() {
 				return wouldBlock
 			}
 			continue
@@ -29,19 +30,21 @@ func (l *lane) issueSteps(s *submission, prompt bool) halt {
 		var err error
 		switch step := &d.plan.Steps[d.step]; {
 		case step.Custom != nil && step.Custom.UserCode && s.recalls:
-			if !prompt && s.state.CompareAndSwap(started, recalled) {
+			if i.blocking == driver.MayBlock && s.recall() {
 				return submitterRecalled
 			}
-			err = l.runUserCode(s, step)
-		case prompt && (l.mayBlock() || step.Custom == nil && d.copies.InnerSignals() > 0):
+			err = i.runUserCode(s, step)
+		case i.mustStall():
 			return wouldBlock
-		case step.Custom == nil:
-			err = d.copies.Enqueue(int(step.Transfer), (*line)(s), prompt)
+		case step.Custom != nil:
+			err = i.enqueueCustom(s, step)
+		case i.blocking == driver.NonBlocking && d.copies.InnerSignals() > 0:
+			return wouldBlock // a copy through a ring waits for the device
 		default:
-			err = l.enqueueCustom(s, step)
+			err = d.copies.Enqueue(int(step.Transfer), (*line)(s), i.blocking == driver.NonBlocking)
 		}
 		if err != nil {
-			s.err = d.plan.InStep(d.step, l.dev.domain.Checked(err))
+			s.setError(d.plan.InStep(d.step, i.dev.domain.Checked(err)))
 		}
 		d.step++
 	}
@@ -49,20 +52,20 @@ func (l *lane) issueSteps(s *submission, prompt bool) halt {
 }
 
 // runUserCode enqueues a step that may take any time, and may make any driver call.
-func (l *lane) runUserCode(s *submission, step *plan.Step) error {
-	l.progress.stall()
-	l.unguard()
+func (i *issuer) runUserCode(s *submission, step *plan.Step) error {
+	i.progress.stall()
+	i.unguard()
 	// A library loads its kernels on first use, which stalls every thread.
-	if traffic := l.dev.domain.Traffic; s.draft.expected.Mean == 0 {
+	if traffic := i.dev.domain.Traffic; s.draft.expected.Mean == 0 {
 		traffic.BeginStall()
 		defer traffic.EndStall()
 	}
-	return l.enqueueCustom(s, step)
+	return i.enqueueCustom(s, step)
 }
 
-func (l *lane) enqueueCustom(s *submission, step *plan.Step) error {
+func (i *issuer) enqueueCustom(s *submission, step *plan.Step) error {
 	d, c := s.draft, &s.draft.cursor
-	c.Store, c.Queue, c.Stream, c.Cache, c.At = l.dev.store, l.stream, l.stream, l.sessionCache(), d.place.At
+	c.Store, c.Queue, c.Stream, c.Cache, c.At = i.dev.store, i.stream, i.stream, i.sessionCache(), d.place.At
 	defer func() { d.outputs, c.Adopted = append(d.outputs, c.Adopted...), nil }()
 	var out plan.Output
 	if step.Output != plan.None {

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"runtime"
@@ -16,6 +15,7 @@ import (
 
 // A Stream is a lane lent to the user: as a stream, or as a pinned context.
 type Stream struct {
+	ownTarget
 	lane    *lane
 	handle  uintptr
 	closed  atomic.Bool
@@ -39,6 +39,7 @@ func (d *Device) NewStream(priority int) (*Stream, error) {
 // newStream lends a lane, which the garbage collector takes back if the user drops the stream.
 func newStream(l *lane, handle uintptr) *Stream {
 	s := &Stream{lane: l, handle: handle}
+	s.self = Target{Device: l.dev, Stream: s}
 	if l.dev.cfg.Collect {
 		s.cleanup = runtime.AddCleanup(s, collectStream, l)
 	}
@@ -155,19 +156,4 @@ var ended = plan.New[plan.Void](plan.Custom{Name: "ended", Kind: plan.KindOfName
 // Ended resolves when all that is on the stream now has ended.
 func (s *Stream) Ended(ctx context.Context) *promise.Cell[plan.Void] {
 	return Submit(ctx, Target{Device: s.Device(), Stream: s}, ended, false)
-}
-
-// A Target is where an op goes: Stream if it is set, else a lane that Device picks.
-type Target struct {
-	Device *Device
-	Stream *Stream
-}
-
-// Check says why any op that the caller submitted to t would be refused, or is nil.
-func (t Target) Check(ctx context.Context) error {
-	d := t.Device.OrFailed()
-	if err := cmp.Or(d.Err(), d.domain.MayWait(ctx)); err != nil || t.Stream == nil {
-		return err
-	}
-	return t.Stream.check()
 }

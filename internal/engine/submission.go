@@ -26,6 +26,7 @@ import (
 	"context"
 	"sync/atomic"
 
+	"github.com/gpuasync/gpuasync/internal/driver"
 	"github.com/gpuasync/gpuasync/internal/plan"
 	"github.com/gpuasync/gpuasync/internal/promise"
 	"github.com/gpuasync/gpuasync/internal/reactor"
@@ -85,8 +86,8 @@ type submission struct {
 	name        string
 	submittedAt int64
 
-	cost  int
-	state atomic.Uint32
+	commands int
+	state    atomic.Uint32
 	// holders are the submitter and the lane. The last to let go recycles the submission.
 	holders atomic.Int32
 	mode    mode
@@ -97,6 +98,35 @@ type submission struct {
 	recalls bool
 	hasJob  bool // in the backlog's accounts
 	fused   bool
+}
+
+func (s *submission) place() { s.state.Store(placed) }
+
+// start commits an op that has a session, unless the op was withdrawn. Only a submitter issues without blocking.
+func (s *submission) start(issuer driver.Blocking) bool {
+	if issuer == driver.NonBlocking {
+		return s.state.CompareAndSwap(placed, recalled)
+	}
+	return s.state.CompareAndSwap(placed, started)
+}
+
+// recall reports whether the submitter is still there, to run the op's session.
+func (s *submission) recall() bool { return s.state.CompareAndSwap(started, recalled) }
+
+// leaveToLane undoes recall.
+func (s *submission) leaveToLane() { s.state.CompareAndSwap(recalled, started) }
+
+// endIssuing reports whether the submitter is still there.
+func (s *submission) endIssuing() (submitterWaits bool) {
+	return s.state.CompareAndSwap(placed, issued) || s.state.CompareAndSwap(started, issued) ||
+		s.state.CompareAndSwap(recalled, issued)
+}
+
+// setError fails an op that is being issued. The first error stands.
+func (s *submission) setError(err error) {
+	if s.err == nil {
+		s.err = err
+	}
 }
 
 func (s *submission) drop() {

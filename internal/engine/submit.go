@@ -9,10 +9,6 @@ import (
 	"github.com/gpuasync/gpuasync/internal/reactor"
 )
 
-// TargetOf unwraps a devctx.Target. Package devctx sets it, as only that package can call the
-// interface's method.
-var TargetOf func(target any) Target
-
 // Run submits op and waits until it resolves. It needs no future.
 func Run[T any](ctx context.Context, t Target, op plan.Op[T]) (value T, err error) {
 	s, err := t.prepare(ctx, op.Node(), running)

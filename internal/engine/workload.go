@@ -22,7 +22,7 @@ func (w *workload) Refuse(err error) {
 func (w *workload) Fail() {
 	for _, l := range w.lanes.list() {
 		l.watch.Fail()
-		l.failStalled()
+		l.failStranded()
 	}
 	w.store.FailSignals(w.domain.Failure())
 }

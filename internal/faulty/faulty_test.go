@@ -187,13 +187,13 @@ func TestIssueFailsMidRun(t *testing.T) {
 		w := newWorld(t, want+1)
 		work := driver.Work{Commands: slices.Repeat([]driver.Command{{Launch: w.launch}}, n)}
 		w.stream.Issue(&driver.Batch{Works: []*driver.Work{&work}})
-		done, fused, err := work.Done, work.Fused, work.Err
+		done, err := work.Done, work.Err
 		w.failAt = 0
 		if err := w.stream.Sync(); err != nil {
 			t.Fatal(err)
 		}
-		if done != want || w.launches != want || (fused && done == 0) || errors.Is(err, errInjected) != (want < n) || want == n && !fused {
-			t.Errorf("want %d: done %d, fused %t, ran %d, error %v", want, done, fused, w.launches, err)
+		if done != want || w.launches != want || errors.Is(err, errInjected) != (want < n) {
+			t.Errorf("want %d: done %d, ran %d, error %v", want, done, w.launches, err)
 		}
 	}
 }

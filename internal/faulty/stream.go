@@ -78,6 +78,8 @@ func (s *stream) BatchLimits() driver.BatchLimits { return s.inner.BatchLimits()
 
 // Issue consults the hook for each command and signal of a group, and passes on what it allows.
 func (s *stream) Issue(b *driver.Batch) {
+	conditions := b.Conditions
+	conditions.Blocking = driver.MayBlock // the hook must not see a command twice
 	for len(b.Works) > 0 {
 		group := b.NextGroup()
 		allowed := make([]*driver.Work, len(group))
@@ -90,7 +92,7 @@ func (s *stream) Issue(b *driver.Batch) {
 				last.Seq = 0
 			}
 		}
-		s.inner.Issue(&driver.Batch{Works: allowed, Idle: b.Idle, Calm: b.Calm})
+		s.inner.Issue(&driver.Batch{Works: allowed, Conditions: conditions})
 		for i, w := range group {
 			got := allowed[i]
 			w.Done, w.Fused, w.Unsignalled, w.Err = got.Done, got.Fused, got.Unsignalled, cmp.Or(got.Err, w.Err)

@@ -5,7 +5,6 @@ import (
 	"math"
 	"slices"
 	"sync"
-	"unsafe"
 
 	"github.com/gpuasync/gpuasync/internal/driver"
 	"github.com/gpuasync/gpuasync/internal/resource"
@@ -45,7 +44,7 @@ func Launch(k *resource.Kernel, grid driver.Grid, values []any, asBuffer func(an
 	}
 	b := binders.Get().(*binder)
 	defer b.release()
-	for i, value := range unescaped(values) {
+	for i, value := range values {
 		arg, err := b.arg(k, value, asBuffer)
 		if err != nil {
 			return Refused[Void](k.Name(), fmt.Errorf("argument %d: %w", i, err))
@@ -68,20 +67,6 @@ func Launch(k *resource.Kernel, grid driver.Grid, values []any, asBuffer func(an
 		l.more.params = &Rebinding{launch: l, grid: grid, args: args, params: slices.Clone(b.params)}
 	}
 	return opOf[Void](&l.Node, l)
-}
-
-// unescaped hides values from escape analysis, which would otherwise have the caller box
-// each on the heap. So no pointer to a value may be kept: scalars are copied, and buffers
-// and params give the heap addresses that their constructors stored in them.
-//
-// The directives keep out the compiler's checks. In a call to one, the stack could move
-// while its address is only a number.
-//
-//go:norace
-//go:nocheckptr
-func unescaped(values []any) []any {
-	hidden := uintptr(unsafe.Pointer(unsafe.SliceData(values)))
-	return unsafe.Slice(*(**any)(unsafe.Pointer(&hidden)), len(values))
 }
 
 func (b *binder) arg(k *resource.Kernel, value any, asBuffer func(any) (resource.Access, bool)) (arg driver.Arg, err error) {

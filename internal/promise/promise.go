@@ -16,7 +16,7 @@ type Source interface {
 	// Cancel returns once the cell has resolved, with cause unless a result won.
 	Cancel(cause error)
 	// Spin may briefly drive the work forward before its caller blocks.
-	Spin()
+	Spin(ctx context.Context)
 }
 
 // A Sprinter is a Source that can tell when its work is about to end.
@@ -168,7 +168,7 @@ func (c *Cell[T]) Result() (T, error) {
 // has ended.
 func (c *Cell[T]) Await(ctx context.Context) (T, error) {
 	if !c.resolved.Load() && c.source != nil {
-		c.source.Spin()
+		c.source.Spin(ctx)
 	}
 	if !c.resolved.Load() {
 		select {

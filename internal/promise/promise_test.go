@@ -88,8 +88,8 @@ type eager struct {
 	lastErr error
 }
 
-func (e *eager) Cancel(cause error) { e.calls++; e.lastErr = cause; e.cell.Resolve("cancel", nil) }
-func (e *eager) Spin()              { e.calls++; e.cell.Resolve("spin", nil) }
+func (e *eager) Cancel(cause error)   { e.calls++; e.lastErr = cause; e.cell.Resolve("cancel", nil) }
+func (e *eager) Spin(context.Context) { e.calls++; e.cell.Resolve("spin", nil) }
 
 func TestSourceIsConsultedOnlyWhilePending(t *testing.T) {
 	for _, first := range []string{"cancel", "spin"} {
@@ -205,7 +205,7 @@ func newAlias() *alias {
 }
 
 func (a *alias) Cancel(cause error) { a.target.Cancel(cause) }
-func (*alias) Spin()                {}
+func (*alias) Spin(context.Context) {}
 func (a *alias) Target() *Cell[int] { return a.target }
 
 func TestAForwardedCellStandsForItsTarget(t *testing.T) {

@@ -1,6 +1,9 @@
 package reactor
 
-import "time"
+import (
+	"context"
+	"time"
+)
 
 // An actor is a goroutine's part in a scenario, cut into steps.
 type actor struct {
@@ -77,7 +80,7 @@ func (w *world) addSpin(a *actor, o *op, ready func() bool) {
 	watch := o.lane.watch
 	if w.whole {
 		a.when("Spin", ready, func() {
-			if watch.Spin(o.entry.Seq, nil) {
+			if watch.Spin(context.Background(), o.entry.Seq, nil) {
 				a.finish()
 			}
 		})

@@ -18,7 +18,6 @@ type Reactor struct {
 
 	spinners     atomic.Int32
 	spinnerLimit atomic.Int32
-	procs        atomic.Int32
 	ended        [ByFailure]atomic.Uint64
 	naps, parks  atomic.Uint64
 	watching     atomic.Int32

@@ -1,6 +1,7 @@
 package reactor
 
 import (
+	"context"
 	"fmt"
 	"runtime"
 	"sync"
@@ -150,7 +151,7 @@ func TestNoWakeUpIsLost(t *testing.T) {
 					for seq := uint64(1); seq <= rounds; seq++ {
 						all.Go(func() { w.complete(seq) })
 						ended := w.push(seq)
-						if seq%2 == 0 || !w.Spin(seq, nil) {
+						if seq%2 == 0 || !w.Spin(context.Background(), seq, nil) {
 							w.Arm()
 						}
 						select {
@@ -206,10 +207,10 @@ func TestSpinRetiresOnlyWhatHasEnded(t *testing.T) {
 	w := newCounted(r, Counter{SpinBudget: time.Microsecond})
 	first, second, third := w.push(1), w.push(2), w.push(3)
 	w.complete(2)
-	if w.Spin(3, nil) {
+	if w.Spin(context.Background(), 3, nil) {
 		t.Error("Spin saw unfinished work end")
 	}
-	if !w.Spin(2, nil) {
+	if !w.Spin(context.Background(), 2, nil) {
 		t.Error("Spin missed finished work")
 	}
 	wantEnding(t, first, BySpin)
@@ -226,7 +227,7 @@ func TestNobodySpinsWithNoBudgetOrOneProcessor(t *testing.T) {
 		r := New()
 		r.countProcs()
 		looks := 0
-		newCounted(r, Counter{SpinBudget: budget, Refresh: func() { looks++ }}).Spin(1, nil)
+		newCounted(r, Counter{SpinBudget: budget, Refresh: func() { looks++ }}).Spin(context.Background(), 1, nil)
 		if looks > 1 {
 			t.Errorf("%d looks at the counter with %d processors and a budget of %s", looks, procs, budget)
 		}

@@ -249,5 +249,5 @@ func (x *wordWaiter) Cancel(cause error) {
 	<-x.cell.Done()
 }
 
-func (x *wordWaiter) Spin()   { x.word.Look() }
-func (x *wordWaiter) Sprint() { x.word.Look() }
+func (x *wordWaiter) Spin(context.Context) { x.word.Look() }
+func (x *wordWaiter) Sprint()              { x.word.Look() }

@@ -9,9 +9,7 @@ import (
 // A Buffer is a handle to a range of device or pinned memory. Its methods accept
 // a nil or zero Buffer.
 type Buffer struct {
-	own Handle // unset if the buffer is borrowed
-	// self is the buffer's address on the heap, for code that hides its arguments from escape analysis.
-	self *Buffer
+	own  Handle // unset if the buffer is borrowed
 	span driver.Span
 	elem *Element
 	view *view // nil unless the buffer came by way of Range, Split or Import
@@ -19,7 +17,6 @@ type Buffer struct {
 
 func newBuffer(res *Resource, span driver.Span, elem *Element) *Buffer {
 	b := &Buffer{span: span, elem: elem}
-	b.self = b
 	b.own.Adopt(res)
 	return b
 }
@@ -29,7 +26,7 @@ func (b *Buffer) Lender() *Buffer {
 	if b.view != nil && b.view.lender != nil {
 		return b.view.lender
 	}
-	return b.self
+	return b
 }
 
 func (b *Buffer) handle() *Handle {
@@ -42,7 +39,7 @@ func (b *Buffer) handle() *Handle {
 // Exists refuses a buffer that was never allocated. Whether it has been freed is
 // checked on each submission.
 func (b *Buffer) Exists() error {
-	if b == nil || b.self == nil {
+	if b == nil || (b.elem == nil && b.view == nil) {
 		if b.IsNull() {
 			return errNull
 		}
@@ -142,10 +139,7 @@ type Access struct {
 
 // Access declares a use of the buffer.
 func (b *Buffer) Access(readOnly bool) Access {
-	if b == nil {
-		return Access{}
-	}
-	return Access{b.self, readOnly}
+	return Access{b, readOnly}
 }
 
 // Buffer is the buffer used.

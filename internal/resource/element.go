@@ -119,7 +119,7 @@ func ScalarArg(value any) (driver.Arg, error) {
 	return arg, err
 }
 
-// AppendScalar is ScalarArg that copies to the end of room. It keeps no pointer to the value.
+// AppendScalar is ScalarArg that copies to the end of room.
 func AppendScalar(room []byte, value any) (driver.Arg, []byte, error) {
 	t := reflect.TypeOf(value)
 	if t == nil {

@@ -73,7 +73,7 @@ func (b *Buffer) Range(lo, hi int) *Buffer {
 		view   view
 	})
 	r, v := &both.buffer, &both.view
-	r.self, r.view = r, v
+	r.view = v
 	if r.span, v.err = b.elements("range", lo, hi); v.err == nil {
 		r.elem, v.lender, v.part = b.elem, b.Lender(), b.part()
 	}

@@ -35,7 +35,7 @@ func (b *blend) launch(i int) ops.Op[ops.Void] {
 	return b.mix.Launch(ops.Grid1D(1+i%2*256, 256), b.buf, ops.In(b.ones), uint32(i), int32(ledgerLen))
 }
 
-func fuses(dev *devctx.Device) bool { return !dev.Supports(devctx.WGSL) }
+func fuses(dev *devctx.Device) bool { return dev.Supports(devctx.NativeModules) }
 
 func longSeqIsFused(e *env) {
 	ctx, b := e.patiently(), e.newBlend(e.dev, 1, false)
@@ -180,7 +180,6 @@ func unmarkedOpEndsBeforeLaterWork(e *env) {
 	e.succeeds(e.endOf(last), plain.audit(ctx, dev), short.audit(ctx, dev))
 }
 
-// On CUDA these go to the driver eight at a time, each with its own signal.
 func queuedUnmarkedRunsEndOneByOne(e *env) {
 	ctx := e.patiently()
 	dev, plugLane := e.pluggedAlone()
@@ -216,8 +215,4 @@ func queuedUnmarkedRunsEndOneByOne(e *env) {
 	e.allSucceed(append(late, secondPlug)...)
 	e.succeeds(b.audit(ctx, dev))
 
-	interleaves := dev.Supports(devctx.NativeModules) && dev.Info().Completion == devctx.Flag
-	if got := dev.Stats().Fused; interleaves && got != 16 {
-		e.Errorf("Stats.Fused is %d, want 16", got)
-	}
 }

@@ -71,20 +71,6 @@ CUresult cuGraphAddKernelNode_v2(CUgraphNode *node, CUgraph g, const CUgraphNode
     return kernel(&c, p) ?: add_node(node, g, deps, n, c);
 }
 
-// Takes only one 64-bit write, with its fence.
-static CUresult value_write(command *c, const CUDA_BATCH_MEM_OP_NODE_PARAMS *p) {
-    const CUstreamBatchMemOpParams *op = p->paramArray;
-    if (!p->ctx || p->count != 1 || p->flags || op->writeValue.operation != 5 || op->writeValue.flags) return INVALID_VALUE;
-    *c = (command){&writing, .args = {op->writeValue.address, op->writeValue.value64}};
-    return 0;
-}
-
-CUresult cuGraphAddBatchMemOpNode(CUgraphNode *node, CUgraph g, const CUgraphNode *deps, size_t n, const CUDA_BATCH_MEM_OP_NODE_PARAMS *p) {
-    CALL_IN_CONTEXT;
-    command c;
-    return value_write(&c, p) ?: add_node(node, g, deps, n, c);
-}
-
 CUresult cuGraphInstantiateWithFlags(CUgraphExec *e, CUgraph g, unsigned long long flags) {
     CALL_IN_CONTEXT;
     *e = make(sizeof **e);
@@ -106,12 +92,6 @@ CUresult cuGraphExecKernelNodeSetParams_v2(CUgraphExec e, CUgraphNode node, cons
     c.cooperative = old->cooperative, c.cluster = old->cluster;
     *old = c;
     return 0;
-}
-
-CUresult cuGraphExecBatchMemOpNodeSetParams(CUgraphExec e, CUgraphNode node, const CUDA_BATCH_MEM_OP_NODE_PARAMS *p) {
-    CALL_IN_CONTEXT;
-    command *old = &e->copy.nodes[node->index]->command;
-    return old->does == &writing ? value_write(old, p) : INVALID_VALUE;
 }
 
 // Launches of one executable never overlap.

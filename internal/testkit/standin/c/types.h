@@ -35,8 +35,6 @@ typedef struct {
     unsigned gridDimX, gridDimY, gridDimZ, blockDimX, blockDimY, blockDimZ, sharedMemBytes;
     void **kernelParams, **extra;
 } CUDA_KERNEL_NODE_PARAMS;
-typedef struct { struct { int operation; CUdeviceptr address; uint64_t value64; unsigned flags; } writeValue; } CUstreamBatchMemOpParams;
-typedef struct { CUcontext ctx; unsigned count; CUstreamBatchMemOpParams *paramArray; unsigned flags; } CUDA_BATCH_MEM_OP_NODE_PARAMS;
 #endif
 
 enum {
