@@ -114,9 +114,8 @@ func WithQueueDepth(commands int) Option {
 }
 
 // WithBacklog sets how much work, by its learned duration, may be ahead of an op when the op
-// is sent to the device, and applies that to Submit and TrySubmit too: past it Submit waits,
-// where a cancel still drops the op, and TrySubmit fails. Without this option only Run is
-// held back, at 2 ms. Below about 2 ms the device may run dry between ops.
+// is sent to the device. The default is 2 ms; below that the device may run dry between ops.
+// More keeps the device fed on a slow host, and wastes more of its time when callers leave.
 func WithBacklog(d time.Duration) Option {
 	return option("WithBacklog", d, d > 0 && d <= time.Hour, "more than 0, and at most 1h", func(c *engine.Config) { c.Backlog = d })
 }

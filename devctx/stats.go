@@ -19,7 +19,7 @@ type Stats struct {
 	// spin, by the reactor's polling, and after a host callback.
 	BySpin, ByPoll, ByCallback uint64
 
-	// InFlight counts the ops on a lane or waiting for room on one, cancelled
+	// InFlight counts the ops that are held, on a lane or queued for one, cancelled
 	// ones too, and OldestInFlight is how long the oldest has been on its lane.
 	InFlight       int
 	OldestInFlight time.Duration
@@ -42,7 +42,7 @@ type Stats struct {
 	// EventsDropped counts the events that an observer was too slow to get.
 	EventsDropped uint64
 
-	// Held counts the ops, among those in flight, that wait on the host for the work ahead to end.
+	// Held counts the ops, among those in flight, that wait on the host for room on the device or for staging.
 	Held int
 	// Of the cancelled ops, Dropped counts those that never ran, and Wasted those that
 	// have run to their end for nobody.
@@ -52,6 +52,10 @@ type Stats struct {
 	AllocsWaiting int
 	// Signals counts those that are alive, through a handle or through work in flight.
 	Signals int
+
+	// Busy is the time for which any lane has had work. Its growth over an interval, divided by the
+	// interval, is the share of the time that the device was in use.
+	Busy time.Duration
 }
 
 // An Outcome is how an op resolved.

@@ -16,6 +16,7 @@ import (
 
 	"github.com/gpuasync/gpuasync/devctx"
 	"github.com/gpuasync/gpuasync/future"
+	"github.com/gpuasync/gpuasync/internal/driver"
 	"github.com/gpuasync/gpuasync/internal/engine"
 	"github.com/gpuasync/gpuasync/internal/plan"
 	"github.com/gpuasync/gpuasync/internal/resource"
@@ -43,7 +44,7 @@ func nodeOf(s Step) *plan.Node {
 // Run submits the op and waits for its result. If ctx ends first, the op is
 // cancelled as by [Op.Submit].
 //
-// An op that is known to be long waits on the host until the work ahead of it is about to end.
+// While the device has enough work ahead, the op waits on the host, where it can still be dropped.
 // Under load, one that would miss ctx's deadline is passed over, and fails at that deadline
 // with [ErrNotStarted].
 func (o Op[T]) Run(ctx context.Context, on devctx.Target) (T, error) {
@@ -51,20 +52,21 @@ func (o Op[T]) Run(ctx context.Context, on devctx.Target) (T, error) {
 }
 
 // Submit returns once the op is on its lane, or with a future that has already
-// failed. While the lane or the staging memory is full it waits, in FIFO order.
+// failed. If the work ahead threatens ctx's deadline, it waits as [Op.Run] does. Otherwise it
+// waits only while the lane or the staging memory is full.
 //
 // Ending ctx cancels the op, as does cancelling the future. Neither waits for the
 // device: an op already on its lane runs to its end and keeps what it uses alive,
 // but its result is dropped and buffers it would have returned are freed. An op
 // cancelled before that never runs, and its error wraps [ErrNotStarted].
 func (o Op[T]) Submit(ctx context.Context, on devctx.Target) *future.Future[T] {
-	return (*future.Future[T])(engine.Submit(ctx, engine.TargetOf(on), plan.Op[T](o), false))
+	return (*future.Future[T])(engine.Submit(ctx, engine.TargetOf(on), plan.Op[T](o), driver.MayBlock))
 }
 
 // TrySubmit is Submit that fails with [devctx.ErrBusy] rather than wait for room,
 // or for a lane that a session's function or the driver is holding up.
 func (o Op[T]) TrySubmit(ctx context.Context, on devctx.Target) *future.Future[T] {
-	return (*future.Future[T])(engine.Submit(ctx, engine.TargetOf(on), plan.Op[T](o), true))
+	return (*future.Future[T])(engine.Submit(ctx, engine.TargetOf(on), plan.Op[T](o), driver.NonBlocking))
 }
 
 func storeOf(dev *devctx.Device) *resource.Store { return (*engine.Device)(dev).Store() }
@@ -78,7 +80,8 @@ func (o Op[T]) Name() string { return o.steps().Name() }
 // Named returns the op under another name.
 func (o Op[T]) Named(name string) Op[T] { return Op[T](plan.Named(plan.Op[T](o), name)) }
 
-// Urgent returns the op marked to go before others that wait on the host. On a Device it also
+// Urgent returns the op marked to go before others that wait for the device, until urgent ops have
+// had eight times their time. On a Device it also
 // takes a lane of the highest priority, unless the policy is Single. It still comes after the
 // earlier ops on its buffers. An op with an urgent part is urgent.
 func (o Op[T]) Urgent() Op[T] { return Op[T](plan.Urgent(plan.Op[T](o))) }

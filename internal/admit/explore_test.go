@@ -21,7 +21,6 @@ type script struct {
 	cost, extra           int
 	short                 bool
 	alone, tried, cancels bool
-	urgent, asleep        bool // asleep: another queues it
 }
 
 type stage uint8
@@ -58,15 +57,14 @@ type world struct {
 
 func (w *world) clone() *world {
 	c := *w
-	q := &c.lane.queue
-	q.urgent.entries, q.normal.entries = slices.Clone(q.urgent.entries), slices.Clone(q.normal.entries)
+	c.lane.queue.entries = slices.Clone(w.lane.queue.entries)
 	c.batch, c.stream = slices.Clone(w.batch), slices.Clone(w.stream)
 	return &c
 }
 
 func (w *world) op(id int) Op[int] {
 	s := w.scripts[id-1]
-	op := Op[int]{ID: id, Cost: s.cost, Alone: s.alone, Tried: s.tried, Urgent: s.urgent, Load: Load{Commands: 1, Launches: 1}}
+	op := Op[int]{ID: id, Cost: s.cost, Alone: s.alone, Tried: s.tried, Load: Load{Commands: 1, Launches: 1}}
 	if !s.short {
 		op.Load.Signals = 1
 	}
@@ -92,11 +90,9 @@ func (w *world) takeBatch(batch []int) {
 	var load Load
 	for i, id := range batch {
 		a := &w.actors[id]
-		for other, s := range w.scripts {
+		for other := range w.scripts {
 			if b := w.actors[other+1]; b.stage == waiting && other+1 != id {
-				mayPass := w.scripts[id-1].urgent && !s.urgent
-				must(b.arrival > a.arrival || mayPass, "op %d overtakes op %d", id, other+1)
-				must(i == 0 || w.scripts[id-1].urgent || !s.urgent, "op %d goes before urgent op %d", id, other+1)
+				must(b.arrival > a.arrival, "op %d overtakes op %d", id, other+1)
 			}
 		}
 		must(i == 0 || (a.stage == waiting && !a.inPost && !a.inBox), "op %d is taken along in stage %d", id, a.stage)
@@ -123,13 +119,7 @@ func (w *world) submitterMoves(id int) (moves []move) {
 		w.arrivals++
 		a.stage, a.arrival = waiting, w.arrivals
 		var verdict Verdict
-		wake := 0
-		if s.asleep {
-			verdict, a.turn, wake = w.lane.Queue(w.op(id))
-		} else {
-			verdict, a.turn = w.lane.Join(w.op(id))
-		}
-		w.post(wake)
+		verdict, a.turn = w.lane.Join(w.op(id))
 		switch verdict {
 		case Leads:
 			w.takeBatch([]int{id})
@@ -262,8 +252,6 @@ func TestEveryInterleaving(t *testing.T) {
 		"hand-over":          {scripts: []script{small, small, half, half}},
 		"withdrawals":        {scripts: []script{cancels(half), cancels(half), cancels(script{cost: 3})}},
 		"withdrawn heads":    {scripts: []script{cancels(huge), half, small, cancels(small)}},
-		"urgent":             {scripts: []script{huge, cancels(script{cost: 1, urgent: true}), {cost: 3, urgent: true, asleep: true}, small}},
-		"from the backlog":   {scripts: []script{{cost: 3, asleep: true, cancels: true}, {cost: 2, asleep: true}, cancels(small)}, refuse: true},
 		"refusal":            {scripts: []script{cancels(half), huge, cancels(small)}, refuse: true},
 		"alone":              {scripts: []script{{cost: 1, alone: true, cancels: true}, small, small}, refuse: true},
 		"tried":              {scripts: []script{{cost: 2, extra: 2}, small, {cost: 1, tried: true}, {cost: 9, tried: true}}},

@@ -1,7 +1,9 @@
 // Package admit decides who waits, who goes next and who leads. It has no lock,
 // channel, clock or driver: its caller serialises the calls, and wakes whom they return.
 //
-// A Lane is a queue in front of a stream. One submitter at a time leads: it issues
+// An op first passes the device's Gate, which decides when the op may go. Then it joins a Lane.
+//
+// A Lane is a first-come, first-served queue in front of a stream. One submitter at a time leads: it issues
 // its own op and those queued behind it as one batch, and then resigns. An op is
 //
 //	       ┌──────────────── Join, on a free lane ──────────────┐
@@ -40,8 +42,6 @@ type Op[T comparable] struct {
 	Alone bool
 	// Tried says that the submitter will not wait for room.
 	Tried bool
-	// Urgent ops go before the others that are queued, but only a few in a row.
-	Urgent bool
 }
 
 // A Verdict is the answer to Join.
@@ -60,7 +60,7 @@ type Lane[T comparable] struct {
 	depth int
 	batch Load
 
-	queue    queues[T]
+	queue    queue[T]
 	inFlight int   // the cost of the ops past the queue
 	leader   Op[T] // zero if nobody leads
 	offered  bool  // the leader has not gathered yet
@@ -77,41 +77,24 @@ func (l *Lane[T]) led() bool {
 
 // Join adds an op. The turn is for Withdraw.
 func (l *Lane[T]) Join(op Op[T]) (Verdict, Turn) {
-	if verdict := l.judge(&op); verdict != Waits {
-		return verdict, 0
+	switch taken := l.inFlight + l.Queued(); {
+	case l.refusing:
+		return Refused, 0
+	case op.Tried && taken > 0 && taken+op.Cost > l.depth:
+		return Busy, 0
 	}
-	if l.led() || l.queue.ahead(&op) > 0 || !l.fits(&op) {
+	if l.led() || l.queue.live > 0 || !l.fits(&op) {
 		return Waits, l.queue.push(op)
 	}
 	l.leader = op
-	l.queue.went(&op)
 	l.inFlight += op.Cost
 	return Leads, 0
-}
-
-// Queue is Join on behalf of a submitter that is asleep, and so can only be offered the lead.
-func (l *Lane[T]) Queue(op Op[T]) (verdict Verdict, turn Turn, wake T) {
-	if verdict = l.judge(&op); verdict != Waits {
-		return verdict, 0, wake
-	}
-	turn = l.queue.push(op)
-	return Waits, turn, l.offer()
-}
-
-func (l *Lane[T]) judge(op *Op[T]) Verdict {
-	switch taken := l.inFlight + l.Queued(); {
-	case l.refusing:
-		return Refused
-	case op.Tried && taken > 0 && taken+op.Cost > l.depth:
-		return Busy
-	}
-	return Waits
 }
 
 // fits lets an op that is too large for the bound run alone. TrySubmit must not block,
 // so once one is accepted, it and the ops queued before it may exceed the bound.
 func (l *Lane[T]) fits(op *Op[T]) bool {
-	return l.inFlight == 0 || op.Tried || l.queue.tried() > 0 || l.inFlight+op.Cost <= l.depth
+	return l.inFlight == 0 || op.Tried || l.queue.tried > 0 || l.inFlight+op.Cost <= l.depth
 }
 
 // offer gives a vacant lead to the head of the queue. It returns whom to wake, or the zero T.
@@ -180,7 +163,7 @@ func (l *Lane[T]) Withdraw(id T, turn Turn) (from Withdrawal, wake T) {
 // Refuse empties the queue and refuses every later op. One that was offered the lead goes ahead.
 func (l *Lane[T]) Refuse() (refused []T) {
 	l.refusing = true
-	for l.queue.live() > 0 {
+	for l.queue.live > 0 {
 		refused = append(refused, l.queue.pop().ID)
 	}
 	return refused
@@ -190,4 +173,4 @@ func (l *Lane[T]) Refuse() (refused []T) {
 func (l *Lane[T]) InFlight() int { return l.inFlight }
 
 // Queued is the cost of the ops in the queue.
-func (l *Lane[T]) Queued() int { return l.queue.urgent.cost + l.queue.normal.cost }
+func (l *Lane[T]) Queued() int { return l.queue.cost }

@@ -9,6 +9,7 @@ package compound
 import (
 	"context"
 
+	"github.com/gpuasync/gpuasync/internal/driver"
 	"github.com/gpuasync/gpuasync/internal/engine"
 	"github.com/gpuasync/gpuasync/internal/plan"
 	"github.com/gpuasync/gpuasync/internal/promise"
@@ -22,5 +23,5 @@ func beside(b *resource.Buffer) engine.Target {
 
 // submitBeside submits op to the device of b.
 func submitBeside[T any](ctx context.Context, b *resource.Buffer, op plan.Op[T], mayWait bool) *promise.Cell[T] {
-	return engine.Submit(ctx, beside(b), op, !mayWait)
+	return engine.Submit(ctx, beside(b), op, driver.Blocking(mayWait))
 }

@@ -83,7 +83,7 @@ func submitChunk[T any](p *pipe, from int, elements []T, copyOf func(*resource.B
 		return err
 	}
 	defer part.Free()
-	copied := engine.Submit(p.ctx, p.target, copyOf(part, elements), false)
+	copied := engine.Submit(p.ctx, p.target, copyOf(part, elements), driver.MayBlock)
 	p.inFlight = append(p.inFlight, chunk{copied, resource.BytesOf(elements)})
 	return nil
 }

@@ -3,6 +3,7 @@ package compound
 import (
 	"context"
 
+	"github.com/gpuasync/gpuasync/internal/driver"
 	"github.com/gpuasync/gpuasync/internal/engine"
 	"github.com/gpuasync/gpuasync/internal/plan"
 	"github.com/gpuasync/gpuasync/internal/resource"
@@ -16,7 +17,7 @@ func Split(b *resource.Buffer, lengths []int) ([]*resource.Buffer, error) {
 		return parts, err
 	}
 	if ctx, t := context.Background(), beside(b); t.Check(ctx) == nil && t.Device.HasIdleLane() {
-		engine.Submit(ctx, t, plan.Zeroing(b.Use(true)), true)
+		engine.Submit(ctx, t, plan.Zeroing(b.Use(true)), driver.NonBlocking)
 	}
 	return parts, nil
 }

@@ -44,7 +44,7 @@ func newDevice(info driver.Info) *Device {
 func (d *Device) Info() driver.Info { return d.info }
 
 // Share lets every stream run at once, since a Go kernel may as well sleep as compute.
-func (d *Device) Share(driver.Launch) float64 { return 1 / float64(d.info.Queues) }
+func (d *Device) Share(driver.Launch) float64 { return 0 }
 
 // Enter does nothing: no thread has state here.
 func (*Device) Enter() (driver.Thread, error) { return 0, nil }

@@ -18,6 +18,9 @@ const (
 	maxChainFailures = 3
 )
 
+// errNotNow says that a graph would have to be built at a bad time. Plain launches stand in for it.
+var errNotNow = errors.New("the graph is not built yet")
+
 // chains is a stream's graphs of kernels in a row, each built on first use.
 type chains struct {
 	// mu is contended only by a module's Unload.
@@ -109,6 +112,9 @@ func (s *stream) launchChain(run []driver.Launch, when driver.Conditions) (refus
 	chain := set.choose(run, c.nodes < maxNodes)
 	if chain == nil {
 		// Now and then a new graph makes the driver wait for every running kernel.
+		if when.Lengthy {
+			return nil, errNotNow
+		}
 		if when.Blocking == driver.NonBlocking {
 			return nil, errWouldBlock
 		}

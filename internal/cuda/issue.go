@@ -109,7 +109,7 @@ func (s *stream) issuePlainly(works []*driver.Work, b *driver.Batch) error {
 		case len(left) == 0:
 			works = works[1:]
 		case left[0].Launch == nil:
-			if b.Blocking == driver.NonBlocking && isHostCopy(&left[0]) && s.dev.helpers == nil {
+			if b.Blocking == driver.NonBlocking && s.isSlowToEnqueue(&left[0]) {
 				return errWouldBlock
 			}
 			if w.Err = left[0].Enqueue(s); w.Err == nil {
@@ -132,6 +132,12 @@ func (s *stream) issuePlainly(works []*driver.Work, b *driver.Batch) error {
 		}
 	}
 	return nil
+}
+
+// isSlowToEnqueue reports whether a copy or a fill may keep its caller for long.
+func (s *stream) isSlowToEnqueue(c *driver.Command) bool {
+	const fewCalls = 16 // a fill takes up to a call for each byte of its pattern
+	return len(c.Pattern) > fewCalls || (isHostCopy(c) && s.dev.helpers == nil)
 }
 
 // listRun lists the launches that come next in the works.

@@ -73,6 +73,9 @@ type Conditions struct {
 	Idle bool
 	// Crowded says that long work fills the device, so a kernel of the provider's own would have to wait.
 	Crowded bool
+	// Lengthy says that a kernel may run for long yet. A call that waits for running kernels, and
+	// holds up other streams meanwhile, must then be done without if it can.
+	Lengthy bool
 }
 
 // NextGroup is the works from the head of the batch that share a signal.

@@ -5,7 +5,7 @@ package engine
 // probe and ops that were still queued work as on any lane, and never reach the old handle.
 //
 // Nobody knows how much the owner has put on its stream. So any call on it may block, and an
-// op's time there says nothing of its time elsewhere, or of how full the device is.
+// op's time there is only an upper bound.
 
 import (
 	"cmp"
@@ -29,9 +29,6 @@ type adoption struct {
 	cache     *resource.Cache // mu
 	destroyed bool            // mu
 }
-
-// adoptedKind sets what is learned on adopted streams apart.
-const adoptedKind = 0x9e3779b97f4a7c15
 
 // AdoptStream lends a lane that issues to a native stream.
 func (d *Device) AdoptStream(handle uintptr) (*Stream, error) {
@@ -59,10 +56,9 @@ func (d *Device) AdoptStream(handle uintptr) (*Stream, error) {
 }
 
 // checkAdopted refuses an op that the owner's capture would record rather than run.
-func (l *lane) checkAdopted(ctx context.Context, s *submission) error {
-	s.draft.plan.Kind += adoptedKind
+func (l *lane) checkAdopted(ctx context.Context, blocking driver.Blocking) error {
 	dom := l.dev.domain
-	return dom.Aside(ctx, s.mode != trying, false, func() error { return dom.Call(l.adoption.stream.Ready) }, func() {})
+	return dom.Aside(ctx, bool(blocking), false, func() error { return dom.Call(l.adoption.stream.Ready) }, func() {})
 }
 
 // hold keeps the handle from changing until mu is unlocked. It reports false if it would block.

@@ -1,54 +1,50 @@
 package engine
 
-// This file is the submitter's wait, and the ways in which it can end early.
-
 import (
 	"context"
 	"runtime"
 	"time"
 
-	"github.com/gpuasync/gpuasync/internal/admit"
 	"github.com/gpuasync/gpuasync/internal/driver"
 )
 
-// stallGrace is how long TrySubmit waits for a stalled lane.
-const stallGrace = 5 * time.Millisecond
+// This file is the submitter's wait on a lane, and the ways in which that wait can end early.
 
-// await is the submitter's wait, from joining a lane to its last message.
+// await lasts from joining a lane to the submitter's last message. Meanwhile the submitter may be
+// asked to issue: as the leader of a batch, or to run its own op's session.
 func (s *submission) await(ctx context.Context, leads bool) message {
-	if leads && s.lane.issuer.lead(ctx, s) {
+	issuer := &s.lane.issuer
+	if leads && issuer.lead(ctx, s) {
 		return accepted
 	}
 	for {
+		var done bool
 		switch m := s.receive(ctx); m {
 		case lead:
-			if s.lane.gather(); s.lane.issuer.lead(ctx, s) {
-				return accepted
-			}
+			s.lane.gather()
+			done = issuer.lead(ctx, s)
 		case recall:
-			if s.lane.issuer.issue(ctx, s) {
-				return accepted
-			}
+			done = issuer.issue(ctx, s)
 		default:
 			return m
+		}
+		if done {
+			return accepted
 		}
 	}
 }
 
 func (s *submission) receive(ctx context.Context) message {
 	d := s.draft
-	// A Run that spun has its message already, and Done would make the ctx allocate.
-	if len(d.wake) > 0 || (ctx.Done() == nil && s.mode != trying) {
+	switch {
+	case len(d.wake) > 0: // a Run that spun has its message, and Done would make the context allocate
+		return <-d.wake
+	case s.mode == trying:
+		return s.receiveUnlessStalled(ctx)
+	case ctx.Done() == nil:
 		return <-d.wake
 	}
-	if s.mode == trying {
-		return s.receiveUnlessStalled(ctx)
-	}
-	done := ctx.Done()
-	if !d.viaBacklog {
-		done = s.lane.relays.outlet(done, uint64(d.turn))
-	}
-	for ; ; done = ctx.Done() {
+	for done := s.lane.relays.outlet(ctx.Done(), uint64(d.turn)); ; done = ctx.Done() {
 		select {
 		case m := <-d.wake:
 			return m
@@ -56,33 +52,6 @@ func (s *submission) receive(ctx context.Context) message {
 		}
 		if ctx.Err() != nil { // otherwise only the relay has ended
 			return s.giveUp()
-		}
-	}
-}
-
-// receiveUnlessStalled is receive for TrySubmit, which waits only for a leader that is getting on.
-func (s *submission) receiveUnlessStalled(ctx context.Context) message {
-	grace := time.NewTicker(stallGrace)
-	defer grace.Stop()
-	for {
-		select {
-		case m := <-s.draft.wake:
-			return m
-		case <-ctx.Done():
-			return s.giveUp()
-		case <-grace.C:
-		}
-		switch {
-		case s.lane.progress.stalledFor() < stallGrace/2:
-		case s.withdraw(driver.ErrBusy):
-			return tooBusy
-		case !s.leaveIssuer():
-			return <-s.draft.wake
-		case s.state.Load() == withdrawn:
-			return tooBusy
-		default:
-			s.draft.copies.Detach(true)
-			return leftBehind
 		}
 	}
 }
@@ -99,49 +68,48 @@ func (s *submission) giveUp() message {
 	return <-s.draft.wake
 }
 
-// withdraw ends an op that is held or queued, and leaves its waiter to the caller. With
-// no err, the op was cancelled.
-func (s *submission) withdraw(err error) bool {
-	if !s.draft.viaBacklog || !s.dev.withdrawHeld(s) {
-		if s.lane == nil {
-			return false // the backlog has refused it
-		}
-		switch s.lane.withdraw(s) {
-		case admit.TooLate:
-			return false
-		case admit.FromOffer:
-			<-s.draft.wake
+// stallGrace is how long a stall may last before TrySubmit stops waiting for it. Most stalls,
+// such as building a small graph or a session's function, are over by then.
+const stallGrace = 400 * time.Microsecond
+
+// receiveUnlessStalled is receive for TrySubmit, which waits only for a leader that is getting on.
+func (s *submission) receiveUnlessStalled(ctx context.Context) message {
+	for !s.sitOutStall() {
+		look := time.NewTimer(stallGrace)
+		select {
+		case m := <-s.draft.wake:
+			look.Stop()
+			return m
+		case <-ctx.Done():
+			look.Stop()
+			return s.giveUp()
+		case <-look.C:
 		}
 	}
-	s.state.Store(withdrawn)
-	s.endJob()
-	s.err = err
-	s.release(s.unawaited())
-	s.dev.domain.Active.Leave()
-	s.drop() // for the lane
-	return true
+	switch {
+	case s.withdraw(driver.ErrBusy):
+		return tooBusy
+	case !s.leaveIssuer():
+		return <-s.draft.wake
+	case s.state.Load() == withdrawn:
+		return tooBusy
+	}
+	s.draft.copies.Detach(true)
+	return leftBehind
 }
 
-// leaveIssuer reports whether the op was left in a batch that is still being issued.
-func (s *submission) leaveIssuer() bool {
-	for {
-		from, to := s.state.Load(), abandoned
-		switch from {
-		case held, queued:
-			// The submitter's next op must be ordered after this one. Whoever has it is a few
-			// steps from placing or refusing it, none of which waits.
-			runtime.Gosched()
-			continue
-		case placed:
-			if s.recalls {
-				to = withdrawn
-			}
-		case started:
-		default:
+// sitOutStall reports whether the lane has been stalled for stallGrace. It yields through that
+// time, as a timer could be late by more. The yields are bounded for a fake clock, which they would stop.
+func (s *submission) sitOutStall() (lasts bool) {
+	for range 5000 {
+		stalledFor, stalled := s.lane.progress.stalledFor()
+		if !stalled || len(s.draft.wake) > 0 {
 			return false
 		}
-		if s.state.CompareAndSwap(from, to) {
+		if stalledFor >= stallGrace {
 			return true
 		}
+		runtime.Gosched()
 	}
+	return false
 }

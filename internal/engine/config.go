@@ -27,7 +27,7 @@ type Config struct {
 	SpinBudget time.Duration
 	Callback   bool
 	QueueDepth int // driver commands in flight on a lane
-	// Backlog, if not 0, is how much work may be ahead of any op when it is sent.
+	// Backlog, if not 0, is how much work may be ahead of an op when the gate sends it.
 	Backlog      time.Duration
 	MemoryLimit  int64 // 0: none
 	StagingBytes int

@@ -1,31 +1,32 @@
-// Package engine is the life of a submission, written once above the providers. In order:
+// Package engine is the life of a submission, written once above the providers.
 //
-//	submit.go      Run and Submit
-//	submission.go  the states of a submission
-//	prepare.go     lay the op out, and take all it needs except room on a lane
-//	after.go       find the futures that it comes after
-//	backlog.go     hold a long op until the work ahead of it is about to end
-//	pick.go        choose a lane
-//	lane.go        wait for room, and perhaps for the lead
-//	lead.go        see a batch through, without ever blocking its leader
-//	place.go       give a batch its place in the device's order
-//	edges.go       wait for the ops on other lanes that it comes after
-//	marks.go       the events for those waits
-//	peers.go       the same, for an op that reads another device
-//	issue.go       put the batch on the stream
-//	steps.go       likewise the steps that are more than a command
-//	await.go       wait for all that, or give up
-//	relay.go       spare a crowd of waiters one ctx's channel
-//	retire.go      deliver results and release, once the reactor has seen the work end
-//	future.go      resolve or cancel the future of a Submit
+// Start with submit.go, which reads in the order in which an op goes, and submission.go, which has
+// the states of a submission and makes every change of state. The stages are:
+//
+//	prepare  after.go     wait for futures, or find their places on the device
+//	         peers.go     the same, for an op that reads another device
+//	gate     gate.go      wait until the device has room; package admit decides
+//	stage    draft.go     take staging and the memory of results
+//	join     pick.go      choose a lane
+//	         lane.go      queue on the lane, and perhaps lead a batch
+//	wait     await.go     wait for the leader and the work, or give up
+//	         relay.go     spare a crowd of waiters one context's channel
+//	deliver  retire.go    give back the op's room, once its work is seen to have ended
+//	         future.go    resolve or cancel the future of a Submit
+//
+// A batch is put on its stream by the lane's issuer:
+//
+//	issuer.go            place the batch in the device's order, and never block its leader
+//	issue.go, steps.go   give the provider the ops' commands, and their other steps
+//	edges.go, events.go  wait on the device for ops of other lanes
 //
 // Around that:
 //
 //	device.go, config.go, close.go  open and close a device
+//	target.go, share.go             where an op goes, and on whose account
 //	lanes.go, laneset.go            make lanes, and keep them for reuse
 //	stream.go, adopt.go             lend a lane to the user, or put it on another library's stream
 //	workload.go, signal.go          refuse, fail and probe the work, for the domain; make signals
-//	estimates.go                    how long each kind of op takes
 //	stats.go, observer.go           counts and events
 //
 // Locks are leaves: none is held across a provider call or user code, or while
@@ -37,9 +38,9 @@ import (
 	"errors"
 	"sync"
 
-	"github.com/gpuasync/gpuasync/internal/admit"
 	"github.com/gpuasync/gpuasync/internal/domain"
 	"github.com/gpuasync/gpuasync/internal/driver"
+	"github.com/gpuasync/gpuasync/internal/estimate"
 	"github.com/gpuasync/gpuasync/internal/resource"
 	"github.com/gpuasync/gpuasync/internal/staging"
 )
@@ -52,15 +53,18 @@ type Device struct {
 	staging *staging.Pool
 	cfg     Config
 
-	own       []*lane // the lanes that the policy picks from
-	longLanes []*lane // those of them that long ops take
-	urgent    urgentLane
-	lanes     laneSet
-	backlog   backlog
+	// runsOnHost says that sessions' functions run in stream order, rather than while being issued.
+	runsOnHost bool
+
+	gate  gate
+	kinds estimate.Table
+
+	own    []*lane // the lanes that the policy picks from
+	urgent urgentLane
+	lanes  laneSet
 	// futures counts those that Submit has returned and that are still pending.
 	futures             domain.Gate
 	submissions, drafts sync.Pool
-	estimates           estimates
 	observer            *observer
 	closing             closing
 	totals              totals
@@ -89,13 +93,13 @@ func Open(provider driver.Provider, ordinal int, cfg Config) (*Device, error) {
 	d.closing.abandon, d.closing.abandonWith = context.WithCancelCause(context.Background())
 	d.observer = startObserver(d)
 	cfg.Reactor.Acquire()
-	d.backlog.machine = admit.NewBacklog[*submission](admit.BacklogConfig{})
 	d.domain.Arrive()
 
 	if err := d.openLanes(); err != nil {
 		return nil, errors.Join(err, d.Shutdown(context.Background()))
 	}
-	d.openBacklog()
+	d.openGate()
+	_, d.runsOnHost = d.own[0].stream.(driver.HostRunner)
 	info, log := d.domain.Info, d.domain.Log
 	log.Info("device opened", "name", info.Name, "lanes", len(d.own), "reason", cfg.Reason)
 	if info.Callback && !cfg.Callback {

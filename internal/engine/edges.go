@@ -84,11 +84,11 @@ func (p *progress) stall() {
 	}
 }
 
-func (p *progress) stalledFor() time.Duration {
+func (p *progress) stalledFor() (_ time.Duration, stalled bool) {
 	if !p.stalled.Load() {
-		return 0
+		return 0, false
 	}
-	return time.Duration(reactor.Now() - p.stalledAt.Load())
+	return time.Duration(reactor.Now() - p.stalledAt.Load()), true
 }
 
 func (p *progress) resume() {

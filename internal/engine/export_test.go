@@ -11,9 +11,7 @@ func (d *Device) InFlight() (ops int) {
 	for _, l := range d.lanes.list() {
 		ops += int(l.load.Load())
 	}
-	d.backlog.mu.Lock()
-	defer d.backlog.mu.Unlock()
-	return ops + d.backlog.machine.Held()
+	return ops + d.gate.machine.Held()
 }
 
 // Queued is the commands of the ops that wait for room on a lane.
@@ -42,7 +40,11 @@ func (d *Device) Expected(op *plan.Node) int64 {
 	if err := p.Lay(op, d.store); err != nil {
 		panic(err)
 	}
-	return d.estimates.of(p.Kind).expected().Mean
+	steps := p.AppendKinds(nil, &d.kinds, d.domain.Driver)
+	if forecast := steps.Forecast(); forecast.Trusted {
+		return forecast.Mean
+	}
+	return 0
 }
 
 // Stalled is how many lanes have a batch that is placed, and waits to be issued.

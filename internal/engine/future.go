@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 
 	"github.com/gpuasync/gpuasync/internal/custody"
+	"github.com/gpuasync/gpuasync/internal/estimate"
 	"github.com/gpuasync/gpuasync/internal/pause"
 	"github.com/gpuasync/gpuasync/internal/plan"
 	"github.com/gpuasync/gpuasync/internal/promise"
@@ -24,15 +25,15 @@ type waiter interface {
 
 // A future is the waiter of a Submit, with what it takes to cancel it or spin for it.
 type future[T any] struct {
-	cell     promise.Cell[T]
-	op       plan.Op[T] // forgotten on resolving, with the slices and buffers it holds
-	dev      *Device
-	lane     *lane
-	seq      uint64
-	since    int64
-	estimate *reactor.Estimate
-	ticket   reactor.Ticket
-	keeper   custody.Keeper
+	cell   promise.Cell[T]
+	op     plan.Op[T] // forgotten on resolving, with the slices and buffers it holds
+	dev    *Device
+	lane   *lane
+	seq    uint64
+	since  int64
+	takes  estimate.Duration
+	ticket reactor.Ticket
+	keeper custody.Keeper
 	// copies is set if downloads may still be written while the op is being issued.
 	copies atomic.Pointer[staging.Copies]
 
@@ -44,6 +45,14 @@ type future[T any] struct {
 	ctx    context.Context
 	// cancelled is the Done of Submit's context.
 	cancelled <-chan struct{}
+}
+
+// attach makes f the waiter of s.
+func (f *future[T]) attach(s *submission, op plan.Op[T]) {
+	f.op, f.dev, f.takes = op, s.dev, s.entry.Takes
+	f.cell.SetSource(f)
+	s.ticket = s.dev.cfg.Reactor.Slots.Register(f)
+	f.ticket = s.ticket
 }
 
 // hand readies the future for Submit to return.
@@ -101,7 +110,7 @@ func (f *future[T]) unfollow() (ended error) {
 func (f *future[T]) stillWaits() bool {
 	ended := f.unfollow()
 	if ended != nil {
-		f.lane.counts.add(Cancelled)
+		f.lane.counts.resolved[Cancelled].Add(1)
 		f.fail(f.op.Node().Failed(ended))
 	}
 	return ended == nil
@@ -119,19 +128,17 @@ func (f *future[T]) finish(s *submission, onWaiter bool) {
 }
 
 func (f *future[T]) resolve(s *submission) {
-	d := s.dev
 	pause.Here()
 	var freeResult func()
 	if s.delivers {
 		freeResult = s.draft.plan.FreeResult(s.draft.outputs)
 	}
-	value, err := deliver(context.Background(), s, f.op)
-	if err == nil && freeResult != nil {
-		f.keeper.Own(freeResult)
-	}
-	s.drop()
-	f.settle(value, err)
-	d.domain.Active.Leave()
+	deliver(context.Background(), s, f.op, func(value T, err error) {
+		if err == nil && freeResult != nil {
+			f.keeper.Own(freeResult)
+		}
+		f.settle(value, err)
+	})
 }
 
 func (f *future[T]) fail(err error) {
@@ -143,7 +150,7 @@ func (f *future[T]) fail(err error) {
 func (f *future[T]) cancel(cause error) {
 	if f.dev.cfg.Reactor.Slots.Take(f.ticket) != nil {
 		_ = f.unfollow() // either cause will do
-		f.lane.counts.add(Cancelled)
+		f.lane.counts.resolved[Cancelled].Add(1)
 		f.fail(f.op.Node().Failed(cause))
 	}
 }
@@ -166,7 +173,7 @@ func (f *future[T]) Settle() {
 func (f *future[T]) Keeper() *custody.Keeper { return &f.keeper }
 
 // Spin is the first rung of the ladder for Await.
-func (f *future[T]) Spin(ctx context.Context) { f.lane.watch.Spin(ctx, f.seq, f.estimate) }
+func (f *future[T]) Spin(ctx context.Context) { f.lane.watch.Spin(ctx, f.seq, f.takes) }
 
 // Sprint is the first rung for a select.
-func (f *future[T]) Sprint() { f.lane.watch.Sprint(f.seq, f.since, f.estimate) }
+func (f *future[T]) Sprint() { f.lane.watch.Sprint(f.seq, f.since, f.takes) }

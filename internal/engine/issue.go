@@ -61,7 +61,7 @@ func (i *issuer) needsGap(s, next *submission) bool {
 	if len(d.place.Edges) > 0 || !d.plain || (d.mayZero && i.dependsOnBatch(d)) {
 		return true
 	}
-	return s.needsEvent() && (!s.draft.work.Brief || !d.brief)
+	return s.needsEvent() && (!s.sharesSignal() || !next.sharesSignal())
 }
 
 func (i *issuer) dependsOnBatch(d *draft) bool { return d.place.Follows >= i.batch[0].entry.Seq }
@@ -72,7 +72,7 @@ func (i *issuer) begin(s *submission) bool {
 	if len(d.place.Edges) > 0 && (i.mustStall() || !i.waitForEdges(s)) {
 		return false
 	}
-	d.begun = true
+	d.begun, s.waited = true, len(d.place.Edges) > 0 || i.adoption != nil
 	if s.recalls && !s.start(i.blocking) {
 		d.step = len(d.plan.Steps) // the op was withdrawn, and only its signal is issued
 		return true
@@ -94,7 +94,7 @@ func (i *issuer) begin(s *submission) bool {
 // add puts the commands of s, up to step end, in the run. seq is 0 if more of s will follow.
 func (i *issuer) add(s *submission, end int, seq uint64) {
 	d := s.draft
-	d.work = driver.Work{Seq: seq, Brief: d.brief && d.plain, Follows: !i.unordered || i.dependsOnBatch(d)}
+	d.work = driver.Work{Seq: seq, Brief: s.sharesSignal(), Follows: !i.unordered || i.dependsOnBatch(d)}
 	if s.err == nil {
 		d.work.Commands = d.plan.Commands[d.step:end]
 	}
@@ -111,7 +111,9 @@ func (i *issuer) flush() bool {
 		if i.mustStall() {
 			return false
 		}
-		b.Conditions = driver.Conditions{Blocking: i.blocking, Idle: i.load.Load() == 1, Crowded: i.dev.backlog.crowded.Load()}
+		b.Conditions = driver.Conditions{
+			Blocking: i.blocking, Idle: i.load.Load() == 1, Crowded: i.dev.gate.machine.Crowded(), Lengthy: i.besideLengthy(),
+		}
 		pause.Here()
 		i.stream.Issue(b)
 		pause.Here()

@@ -127,7 +127,7 @@ func (i *issuer) issue(ctx context.Context, own *submission) (done bool) {
 	}
 	// The next leader is in this processor's run queue, and must not wait out a spin.
 	handedOver := i.resign(extra)
-	if spins && (handedOver || !i.watch.Spin(ctx, own.entry.Seq, own.entry.Estimate)) {
+	if spins && (handedOver || !i.watch.Spin(ctx, own.entry.Seq, own.entry.Takes)) {
 		i.arm()
 	}
 	return own != nil && own.mode != running

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"sync"
 	"sync/atomic"
@@ -36,12 +35,12 @@ type lane struct {
 	// armed says that the fault probe will look at the lane.
 	armed atomic.Bool
 
-	_    [64]byte
-	load atomic.Int32 // ops queued or in flight
-	_    [64]byte
-	long atomic.Int32 // long ops among them
-	held atomic.Int32 // ops in the backlog that must come here
-	_    [64]byte
+	_      [64]byte
+	load   atomic.Int32 // ops queued or in flight
+	_      [64]byte
+	long   occupancy
+	atGate admit.Stream
+	_      [64]byte
 
 	mu        sync.Mutex
 	queue     admit.Lane[*submission] // mu
@@ -73,7 +72,9 @@ func (l *lane) join(ctx context.Context, s *submission) (leads bool) {
 	op, done := l.admission(s), ctx.Done()
 	verdict, popular := admit.Busy, false
 	l.mu.Lock()
-	l.submitted++
+	if !s.counted {
+		l.submitted++
+	}
 	if !l.turnsAway(s) {
 		verdict, s.draft.turn = l.queue.Join(op)
 	}
@@ -106,45 +107,35 @@ func (l *lane) join(ctx context.Context, s *submission) (leads bool) {
 	return false
 }
 
-// enqueue is join for an op from the backlog, whose submitter is asleep.
-func (l *lane) enqueue(s *submission) error {
-	op := l.admission(s)
-	verdict, next := admit.Busy, (*submission)(nil)
-	l.mu.Lock()
-	if !l.turnsAway(s) {
-		verdict, s.draft.turn, next = l.queue.Queue(op)
-	}
-	refusal := l.refusal
-	l.unlockAndOffer(next)
-	if verdict == admit.Waits {
-		return nil
-	}
-	l.load.Add(-1)
-	return cmp.Or(refusal, driver.ErrBusy)
-}
-
 // mayBeFull reports whether one more command could block on the lane's stream.
 func (l *lane) mayBeFull() bool { return l.overfull.Load() || l.progress.stalled.Load() }
 
 // turnsAway keeps TrySubmit from waiting behind a batch that has already stalled for long.
 func (l *lane) turnsAway(s *submission) bool {
-	return s.mode == trying && l.refusal == nil && l.progress.stalledFor() >= stallGrace
+	if s.mode != trying || l.refusal != nil {
+		return false
+	}
+	stalledFor, _ := l.progress.stalledFor()
+	return stalledFor >= stallGrace
 }
 
 func (l *lane) admission(s *submission) admit.Op[*submission] {
-	s.lane, s.commands = l, max(s.commands, l.leastCost)
+	s.commands = max(s.commands, l.leastCost)
 	d, p := s.draft, &s.draft.plan
 	op := admit.Op[*submission]{
-		ID: s, Cost: s.commands, Tried: s.mode == trying, Urgent: p.Urgent,
+		ID: s, Cost: s.commands, Tried: s.mode == trying,
 		Load: admit.Load{Commands: int32(len(p.Commands)), Launches: int32(p.Launches)},
 		// User code and the staging of large uploads are for the op's own submitter to do.
 		Alone: p.UserCode || !d.copies.Prestaged(),
 	}
-	if !d.brief {
+	if !s.sharesSignal() {
 		op.Load.Signals = 1
 	}
 	return op
 }
+
+// sharesSignal reports whether the op's end may be told together with those of the ops beside it.
+func (s *submission) sharesSignal() bool { return s.cost.Class == admit.Brief && s.draft.plain }
 
 // unlockAndOffer wakes the next leader, if there is one. It does so outside the lock, as
 // a wake can take microseconds.
@@ -152,6 +143,9 @@ func (l *lane) unlockAndOffer(next *submission) (offered bool) {
 	l.dev.domain.Traffic.Count(l.reported, l.queue.InFlight())
 	if overfull := l.queue.InFlight() > l.limits.Queue; overfull != (l.reported > l.limits.Queue) {
 		l.overfull.Store(overfull)
+	}
+	if busy := l.queue.InFlight() > 0; busy != (l.reported > 0) {
+		l.dev.totals.busy.note(busy)
 	}
 	l.reported = l.queue.InFlight()
 	l.mu.Unlock()

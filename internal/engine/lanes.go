@@ -121,7 +121,7 @@ func (d *Device) borrowLane(class laneClass) (*lane, error) {
 	}
 	defer d.domain.Active.Leave()
 
-	// The backlog favours any priority above 0, even on a device that has none.
+	// The gate favours any priority above 0, even on a device that has none.
 	info := &d.domain.Info
 	class.priority = min(max(class.priority, info.MinPriority), max(info.MaxPriority, 1))
 	if l := d.lanes.takeSpare(class); l != nil {

@@ -17,18 +17,21 @@ import (
 	"github.com/gpuasync/gpuasync/internal/resource"
 )
 
-// enterPeers has the Close of each peer wait for the op.
-func (s *submission) enterPeers(ctx context.Context) error {
-	for _, peer := range s.draft.plan.Peers {
+// startAcross has the Close of each peer wait for the op, and starts the op's steps. Those wait for
+// the other device, so the op does this before it takes room on its own.
+func (s *submission) startAcross(ctx context.Context) (err error) {
+	d := s.draft
+	for _, peer := range d.plan.Peers {
 		if err := peer.Domain.MayWait(ctx); err != nil {
 			return err
 		}
 		if err := peer.Domain.Begin(); err != nil {
 			return err
 		}
-		s.draft.peersEntered++
+		d.peersEntered++
 	}
-	return nil
+	d.outputs, err = d.plan.Start(ctx, s.dev.store, bool(s.blocking()), d.outputs)
+	return err
 }
 
 func (d *draft) leavePeers() {

@@ -1,41 +1,43 @@
 package engine
 
 import (
-	"context"
-	"time"
+	"math"
 
 	"github.com/gpuasync/gpuasync/internal/admit"
+	"github.com/gpuasync/gpuasync/internal/estimate"
 	"github.com/gpuasync/gpuasync/internal/pause"
-	"github.com/gpuasync/gpuasync/internal/plan"
 	"github.com/gpuasync/gpuasync/internal/reactor"
-	"github.com/gpuasync/gpuasync/internal/resource"
 )
+
+// This file follows the end of work on a lane. It may run on the reactor, so nothing here blocks or copies.
 
 // Longer chains are resolved on a fresh goroutine, so that waking their waiters does
 // not keep the reactor from the other lanes.
 const resolveInline = 8
 
-// retire gets the entries whose work has ended. It may run on the reactor.
+// retire gets the entries whose work has ended.
 func (l *lane) retire(chain *reactor.Entry, by reactor.Ending) {
-	ops, cost := 0, 0
-	expected, jobs := int64(0), false
+	now := reactor.Now()
+	seen := admit.Sighting{Began: max(chain.Since, l.lastEnd.Swap(now)), Running: l.watch.RunningAt(), Ended: now}
+	if !l.polled {
+		seen.Running = now // nobody looks at such a lane, but its callback comes at once
+	}
+	ops, commands := 0, 0
 	for e := chain; e != nil; e = e.Next {
 		if s, ok := e.Owner.(*submission); ok {
-			ops, cost, expected = ops+1, cost+s.commands, expected+s.weight()
-			jobs = jobs || s.hasJob
+			ops, commands, s.retired = ops+1, commands+s.commands, true
+			s.vacateLane()
 		}
 	}
+	l.vacate(ops, commands)
+	took := l.dev.gate.ended(l, chain, seen)
 	if by != reactor.ByFailure {
 		l.counts.ended[by].Add(uint64(ops))
-		l.learn(chain, expected)
-	}
-	l.vacate(ops, cost)
-	pause.Here()
-	for e := chain; e != nil && jobs; e = e.Next {
-		if s, ok := e.Owner.(*submission); ok {
-			s.endJob()
+		if first, ok := chain.Owner.(*submission); ok {
+			first.learn(took, ops)
 		}
 	}
+	pause.Here()
 	if ops > resolveInline {
 		go l.resolveAll(chain, by)
 	} else {
@@ -43,20 +45,21 @@ func (l *lane) retire(chain *reactor.Entry, by reactor.Ending) {
 	}
 }
 
-// weight is the op's part, among those that were seen to end together, of the time they took.
-func (s *submission) weight() int64 { return max(s.estimate.mean.Load(), int64(time.Microsecond)) }
-
-// learn teaches the first op's estimate how long it took.
-func (l *lane) learn(chain *reactor.Entry, totalWeight int64) {
-	now := reactor.Now()
-	began := max(chain.Since, l.lastEnd.Swap(now))
-	if s, ok := chain.Owner.(*submission); ok && s.err == nil && s.state.Load() != withdrawn {
-		// Ops that fill the device take turns on it, whatever their lanes.
-		if s.hasJob && s.draft.job.Share > admit.Whole/2 {
-			began = min(max(began, l.dev.backlog.lastWideEnd.Swap(now)), now)
-		}
-		s.estimate.observe(int64(float64(now-began) * min(float64(s.weight())/float64(totalWeight), 1)))
+// learn teaches the op's kinds how long the op took, as the first of several that were seen to end together.
+func (s *submission) learn(took estimate.Span, together int) {
+	if s.err != nil || s.state.Load() == withdrawn {
+		return
 	}
+	switch {
+	case s.cost.Endless:
+		took = estimate.Span{AtMost: math.MaxInt64} // the time is the host's doing
+	case s.waited:
+		took.AtLeast = 0
+	case s.cost.Class == admit.Brief:
+		took.AtLeast /= int64(together) // the time may be that of the whole batch, one op after another
+	}
+	took.AtLeast = min(max(took.AtLeast-admit.CopyTime(s.cost.Bytes), 0), took.AtMost)
+	s.steps.Learn(took)
 }
 
 func (l *lane) resolveAll(chain *reactor.Entry, by reactor.Ending) {
@@ -70,13 +73,13 @@ func (l *lane) resolveAll(chain *reactor.Entry, by reactor.Ending) {
 		switch owner := owner.(type) {
 		case *submission:
 			owner.resolve(err, by == reactor.BySpin)
-		case chan error:
+		case chan error: // an issuer that waits for part of a copy
 			owner <- err
 		}
 	}
 }
 
-// resolve passes an ended submission to its waiter or, if that has gone, releases it.
+// resolve passes a retired op to its waiter or, if the waiter has gone, ends the op.
 func (s *submission) resolve(err error, onWaiter bool) {
 	// The submitter of a withdrawn op is about to take the waiter itself.
 	if s.state.Load() != withdrawn {
@@ -85,72 +88,9 @@ func (s *submission) resolve(err error, onWaiter bool) {
 			w.finish(s, onWaiter)
 			return
 		}
-	}
-	if s.err == nil && err == nil && s.state.Load() != withdrawn {
-		s.lane.counts.wasted.Add(1)
-	}
-	s.release(s.unawaited())
-	s.dev.domain.Active.Leave()
-	s.drop()
-}
-
-// deliver copies out the results of ended work, for the waiter, and releases the rest.
-// The caller then resolves, and leaves the gate.
-func deliver[T any](ctx context.Context, s *submission, op plan.Op[T]) (value T, err error) {
-	if s.err == nil && s.delivers {
-		if s.err = s.draft.collect(ctx); s.err == nil {
-			value = op.Result(s.draft.values)
+		if s.err == nil && err == nil {
+			s.lane.counts.wasted.Add(1)
 		}
 	}
-	outcome := Completed
-	if s.err != nil {
-		outcome, err = Failed, s.op.Failed(s.err)
-		if ctx.Err() != nil { // an output may have given up waiting for the driver
-			outcome = outcomeOf(s.err)
-		}
-	}
-	s.lane.counts.add(outcome)
-	s.release(outcome)
-	return value, err
-}
-
-// collect gets the values of the kept outputs. An op that fails copies nothing out.
-func (d *draft) collect(ctx context.Context) error {
-	for i, out := range d.outputs {
-		value, err := out.Value(ctx)
-		if err != nil {
-			return err
-		}
-		if d.plan.Kept(i) {
-			d.values = append(d.values, value)
-		}
-	}
-	return d.copies.Deliver()
-}
-
-// release gives up all that the submission holds, and tells the observer.
-func (s *submission) release(outcome Outcome) {
-	if s.needsDraft {
-		s.draft.release(outcome == Completed)
-	}
-	for _, res := range s.held {
-		res.Release()
-	}
-	if s.needsDraft {
-		s.draft.leavePeers()
-	}
-	if s.dev.observer != nil {
-		s.dev.observer.report(s.event(outcome))
-	}
-}
-
-func (d *draft) release(delivered bool) {
-	for i, out := range d.outputs {
-		out.Release(delivered && d.plan.Kept(i))
-	}
-	d.copies.Release()
-	if d.sharesHosts {
-		resource.UnshareHosts(d.plan.Hosts)
-	}
-	d.outputs, d.values, d.sharesHosts = emptied(d.outputs), emptied(d.values), false
+	s.end(s.unawaited(), nil)
 }

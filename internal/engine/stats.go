@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -27,8 +28,6 @@ type counts struct {
 	uploaded, downloaded atomic.Uint64
 }
 
-func (c *counts) add(o Outcome) { c.resolved[o].Add(1) }
-
 func (c *counts) issued(fused, uploaded, downloaded int) {
 	if fused > 0 {
 		c.fused.Add(uint64(fused))
@@ -41,10 +40,53 @@ func (c *counts) issued(fused, uploaded, downloaded int) {
 
 // totals are the device's counts of what happens off the lanes, or seldom.
 type totals struct {
+	// refused is the ops that never reached a lane, and uncounted those of them that the gate never held either.
 	refused       [outcomes]atomic.Uint64
-	held          counts // of ops that ended in the backlog
+	uncounted     atomic.Uint64
 	dropped       atomic.Uint64
 	eventsDropped atomic.Uint64
+	_             [64]byte
+	busy          busyTime
+}
+
+func (t *totals) turnedAway(outcome Outcome, counted bool) {
+	if !counted {
+		t.uncounted.Add(1)
+	}
+	t.refused[outcome].Add(1)
+}
+
+// busyTime adds up the time for which any lane has had work.
+type busyTime struct {
+	mu           sync.Mutex // taken under a lane's
+	lanes        int        // mu
+	total, since int64      // mu
+}
+
+// note follows a lane's change between idle and busy.
+func (b *busyTime) note(busy bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	switch {
+	case busy && b.lanes == 0:
+		b.since = reactor.Now()
+	case !busy && b.lanes == 1:
+		b.total += reactor.Now() - b.since
+	}
+	if busy {
+		b.lanes++
+	} else {
+		b.lanes--
+	}
+}
+
+func (b *busyTime) read() time.Duration {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.lanes == 0 {
+		return time.Duration(b.total)
+	}
+	return time.Duration(b.total + reactor.Now() - b.since)
 }
 
 // Stats is documented on devctx.Stats, which converts from it.
@@ -64,6 +106,7 @@ type Stats struct {
 	Held                                    int
 	Dropped, Wasted                         uint64
 	AllocsWaiting, Signals                  int
+	Busy                                    time.Duration
 }
 
 // Stats reads the counts without stopping the device.
@@ -75,23 +118,13 @@ func (d *Device) Stats() Stats {
 		DeviceBytes: u.DeviceBytes, HostBytes: u.HostBytes, PinnedBytes: u.PinnedBytes, StagingBytes: int64(d.staging.Lent()),
 		AllocsWaiting: u.AllocsWaiting, Signals: u.Signals,
 	}
-	s.Submitted, s.Dropped = s.Failed+s.Cancelled, s.Cancelled+t.dropped.Load()
-	t.held.addTo(&s)
-	// Under the backlog's lock, no op is seen both held and on a lane.
-	d.backlog.mu.Lock()
-	if d.backlog.machine != nil {
-		s.Held = d.backlog.machine.Held()
-	}
-	s.Submitted, s.InFlight = s.Submitted+d.backlog.submitted, s.Held
-	for _, l := range d.lanes.list() {
-		s.InFlight += int(l.load.Load())
-	}
-	d.backlog.mu.Unlock()
+	s.Submitted, s.Dropped = t.uncounted.Load()+d.gate.everHeld.Load(), s.Cancelled+t.dropped.Load()
+	// Ops go from the gate to staging to a lane, so in the other order none is seen twice.
 	for _, l := range d.lanes.list() {
 		l.addTo(&s)
 	}
-
-	s.ReservedBytes = d.store.Reserved()
+	s.Held = d.staging.Waiting() + d.gate.machine.Held()
+	s.InFlight, s.Busy, s.ReservedBytes = s.InFlight+s.Held, t.busy.read(), d.store.Reserved()
 	return s
 }
 
@@ -110,6 +143,7 @@ func (c *counts) addTo(s *Stats) {
 
 func (l *lane) addTo(s *Stats) {
 	s.Lanes++
+	s.InFlight += int(l.load.Load())
 	l.counts.addTo(s)
 	l.mu.Lock()
 	s.Submitted += l.submitted

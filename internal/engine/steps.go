@@ -56,7 +56,7 @@ func (i *issuer) runUserCode(s *submission, step *plan.Step) error {
 	i.progress.stall()
 	i.unguard()
 	// A library loads its kernels on first use, which stalls every thread.
-	if traffic := i.dev.domain.Traffic; s.draft.expected.Mean == 0 {
+	if traffic := i.dev.domain.Traffic; s.steps.Unknown() {
 		traffic.BeginStall()
 		defer traffic.EndStall()
 	}

@@ -155,5 +155,5 @@ var ended = plan.New[plan.Void](plan.Custom{Name: "ended", Kind: plan.KindOfName
 
 // Ended resolves when all that is on the stream now has ended.
 func (s *Stream) Ended(ctx context.Context) *promise.Cell[plan.Void] {
-	return Submit(ctx, Target{Device: s.Device(), Stream: s}, ended, false)
+	return Submit(ctx, Target{Device: s.Device(), Stream: s}, ended, driver.MayBlock)
 }

@@ -13,7 +13,6 @@ type workload Device
 
 func (w *workload) Refuse(err error) {
 	w.staging.Stop(err)
-	(*Device)(w).refuseHeld(err)
 	for _, l := range w.lanes.list() {
 		l.refuseAll(err)
 	}

@@ -186,12 +186,12 @@ func Fill[T any](b *resource.Buffer, value T) Op[Void] {
 }
 
 // oddFillCommands is about how often a provider doubles a pattern that it has no
-// single command for, after one command for each word of it.
+// single command for, after up to one command for each byte of it.
 const oddFillCommands = 8
 
 func (f *fill) commands() int {
 	if n := len(f.pattern); n == 3 || n > 4 {
-		return n/4 + oddFillCommands
+		return n + oddFillCommands
 	}
 	return 1
 }

@@ -2,7 +2,6 @@ package plan
 
 import (
 	"fmt"
-	"math"
 	"slices"
 	"sync"
 
@@ -17,9 +16,9 @@ type launch struct {
 	bound   driver.Launch
 	buffers [3]*resource.Buffer
 	more    *launchMore // nil if buffers holds them all, and there are no params
-	blocks  uint32      // in the grid, about
-	count   uint8       // of buffers
-	written uint8       // a bit for each
+	kind    uint64
+	count   uint8 // of buffers
+	written uint8 // a bit for each
 }
 
 type launchMore struct {
@@ -58,7 +57,7 @@ func Launch(k *resource.Kernel, grid driver.Grid, values []any, asBuffer func(an
 
 	l := b.newLaunch()
 	l.kernel, l.bound = k, bound
-	l.blocks = uint32(min(grid.Blocks[0]*max(grid.Blocks[1], 1)*max(grid.Blocks[2], 1), math.MaxInt32))
+	l.kind = kindOf(k.ID()^uint64(volume(grid.Threads))<<48, volume(grid.Blocks))
 	if len(b.params) > 0 {
 		args := slices.Clone(b.args)
 		for i := range args {
@@ -68,6 +67,8 @@ func Launch(k *resource.Kernel, grid driver.Grid, values []any, asBuffer func(an
 	}
 	return opOf[Void](&l.Node, l)
 }
+
+func volume(size [3]int) int { return size[0] * max(size[1], 1) * max(size[2], 1) }
 
 func (b *binder) arg(k *resource.Kernel, value any, asBuffer func(any) (resource.Access, bool)) (arg driver.Arg, err error) {
 	if access, ok := asBuffer(value); ok {

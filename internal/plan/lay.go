@@ -110,7 +110,7 @@ func (p *Plan) addLaunch(step Step, l *launch) {
 	p.Steps, p.Commands = append(p.Steps, step), append(p.Commands, driver.Command{Launch: l.bound})
 	p.Cost += l.kernel.Commands()
 	p.Launches++
-	p.Kind += kindOf(l.kernel.ID(), int(l.blocks))
+	p.addKind(l.kind)
 	p.Short = p.Short && l.kernel.IsShort()
 }
 
@@ -120,7 +120,10 @@ func (p *Plan) addCommand(step Step, c driver.Command, cost int, kind uint64) {
 	if c.Dst.Len > 0 {
 		p.Steps, p.Commands = append(p.Steps, step), append(p.Commands, c)
 		p.Cost += cost
-		p.Kind += kindOf(kind, c.Dst.Len)
+	}
+	// A small one takes no time to speak of, whatever its size.
+	if c.Dst.Len > shortBytes && (c.Pattern != nil || c.Dst.Mem.Pinned == c.Src.Mem.Pinned) {
+		p.addKind(kindOf(kind, c.Dst.Len))
 	}
 }
 
@@ -146,10 +149,8 @@ func (p *Plan) addTransfer(step Step, b *resource.Buffer, isUpload bool, host []
 	p.Cost += p.Transfers[step.Transfer].Commands()
 	if isUpload {
 		p.Uploaded += span.Len
-		p.Kind += kindOf(uploadKind, span.Len)
 	} else {
 		p.Downloaded += span.Len
-		p.Kind += kindOf(downloadKind, span.Len)
 		p.Delivers = true
 	}
 	return step.Transfer
@@ -165,6 +166,7 @@ func (p *Plan) addCustom(step Step, c *Custom, kept bool) {
 	}
 	p.peerUses = append(p.peerUses, c.PeerUses...)
 	p.Short, p.Effects = false, true
+	p.Across = p.Across || c.UploadTo != nil || len(c.PeerUses) > 0
 	p.UserCode = p.UserCode || c.UserCode
 	p.Delivers = p.Delivers || c.UserCode || c.Start != nil
 	if c.UploadTo != nil {
@@ -175,7 +177,9 @@ func (p *Plan) addCustom(step Step, c *Custom, kept bool) {
 	p.Steps, p.Commands = append(p.Steps, step), append(p.Commands, driver.Command{})
 	p.Customs++
 	p.Cost += c.Commands
-	p.Kind += c.Kind
+	if c.Kind != 0 {
+		p.addKind(c.Kind)
+	}
 	p.Uploaded += c.Uploaded
 	p.Downloaded += c.Downloaded
 }
@@ -209,6 +213,7 @@ func (p *Plan) use(u resource.Use) {
 		fallthrough
 	case resource.DeviceBuffer, resource.ImportedBuffer, resource.SignalWord:
 		p.Effects, p.Parts = true, p.Parts || u.Part != nil
+		p.Signal = p.Signal || u.Res.Kind() == resource.SignalWord
 	default:
 		p.Effects = p.Effects || u.Write
 	}

@@ -45,7 +45,9 @@ type Summary struct {
 	Cost                 int
 	Launches, Customs    int
 	Uploaded, Downloaded int
-	Kind                 uint64
+	// Kind is the sum of the steps' kinds, and kinds how many steps have one.
+	Kind  uint64
+	kinds int
 	// Effects: it has memory, a signal or a custom step, so other ops may come to wait for it.
 	Effects bool
 	// Parts: it uses a part of a split buffer.
@@ -53,6 +55,10 @@ type Summary struct {
 	// Short: it has launches of short kernels, and nothing else but small copies and fills.
 	Short  bool
 	Urgent bool
+	// Signal: it uses a signal, and so may wait for the host.
+	Signal bool
+	// Across: starting it waits for another device.
+	Across bool
 	// UserCode: enqueuing it may call the user's function.
 	UserCode bool
 	// Delivers: ending it takes more than the reactor may do.
@@ -66,6 +72,7 @@ type Step struct {
 	Custom *Custom
 	// Transfer and Output are indexes, or None.
 	Transfer, Output int32
+	kind             uint64 // or 0
 }
 
 // None is an absent index.
@@ -116,21 +123,6 @@ func (p *Plan) Start(ctx context.Context, s *resource.Store, mayWait bool, outpu
 		}
 	}
 	return outputs, nil
-}
-
-// Share is the most of the device that a step takes, given a provider's Share.
-func (p *Plan) Share(of func(driver.Launch) float64) (most float64) {
-	for i := range p.Steps {
-		switch c := p.Steps[i].Custom; {
-		case p.Commands[i].Launch != nil:
-			most = max(most, of(p.Commands[i].Launch))
-		case c != nil && c.Inner != nil:
-			most = max(most, c.Inner.Share(of))
-		case c != nil && c.UserCode:
-			most = max(most, of(nil))
-		}
-	}
-	return most
 }
 
 // Kept reports whether output i is part of the op's result.

@@ -3,6 +3,8 @@ package reactor
 import (
 	"context"
 	"time"
+
+	"github.com/gpuasync/gpuasync/internal/estimate"
 )
 
 // An actor is a goroutine's part in a scenario, cut into steps.
@@ -60,7 +62,7 @@ func (w *world) addSubmitter(o, before *op) {
 		l.watch.Push(&first.entry, &o.entry)
 	})
 	if o.spins {
-		w.addSpin(a, o, nil)
+		w.addSpin(a, o, estimate.Duration{})
 	}
 	if w.whole {
 		a.then("Arm", func() { w.poking(l.watch.Arm); a.finish() })
@@ -80,7 +82,7 @@ func (w *world) addSpin(a *actor, o *op, ready func() bool) {
 	watch := o.lane.watch
 	if w.whole {
 		a.when("Spin", ready, func() {
-			if watch.Spin(context.Background(), o.entry.Seq, nil) {
+			if watch.Spin(context.Background(), o.entry.Seq, estimate.Duration{}) {
 				a.finish()
 			}
 		})

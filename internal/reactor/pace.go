@@ -45,31 +45,20 @@ const (
 
 // pace decides when to look again at the entry at the head of a watch.
 type pace struct {
-	seq       uint64
-	estimate  *Estimate
-	start     int64 // when the entry can have begun to run
-	from, to  int64 // after start, when it should end; or zeros
-	pendingAt int64 // when it was last seen unfinished
-	freeAt    int64 // when the entry before it was seen to end
+	seq      uint64
+	start    int64 // when the entry can have begun to run
+	from, to int64 // after start, when it should end; or zeros
+	freeAt   int64 // when the entry before it was seen to end
 }
 
 func (p *pace) begin(e *Entry) {
-	p.seq, p.estimate = e.Seq, e.Estimate
-	p.start = max(e.Since, p.freeAt)
-	p.pendingAt = p.start
+	p.seq, p.start = e.Seq, max(e.Since, p.freeAt)
 	p.from, p.to = 0, 0
-	if expected := e.Estimate.predict(); expected.to > 0 {
-		p.from, p.to = expected.from, min(expected.to+grace, expected.from+longestSpin)
+	// Work whose length varies much is polled as if nothing were known of it.
+	if takes := e.Takes; takes.Mean > 0 && takes.Spread <= takes.Mean/8 {
+		margin := min(2*takes.Spread, longestSpin/2)
+		p.from, p.to = takes.Mean-margin, min(takes.Mean+margin+grace, takes.Mean-margin+longestSpin)
 	}
-}
-
-// finish keeps the last time that the work was seen running, and predictions start
-// from there: one that included an oversleep would cause the next.
-func (p *pace) finish(now int64) {
-	if p.estimate != nil {
-		p.estimate.observe(span{max(p.pendingAt-p.start, 0), max(now-p.start, 0)})
-	}
-	p.estimate, p.freeAt = nil, now
 }
 
 // nap is how long the entry can be left alone; 0 asks for spinning.

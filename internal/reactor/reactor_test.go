@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"go.uber.org/goleak"
+
+	"github.com/gpuasync/gpuasync/internal/estimate"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -151,7 +153,7 @@ func TestNoWakeUpIsLost(t *testing.T) {
 					for seq := uint64(1); seq <= rounds; seq++ {
 						all.Go(func() { w.complete(seq) })
 						ended := w.push(seq)
-						if seq%2 == 0 || !w.Spin(context.Background(), seq, nil) {
+						if seq%2 == 0 || !w.Spin(context.Background(), seq, estimate.Duration{}) {
 							w.Arm()
 						}
 						select {
@@ -207,10 +209,10 @@ func TestSpinRetiresOnlyWhatHasEnded(t *testing.T) {
 	w := newCounted(r, Counter{SpinBudget: time.Microsecond})
 	first, second, third := w.push(1), w.push(2), w.push(3)
 	w.complete(2)
-	if w.Spin(context.Background(), 3, nil) {
+	if w.Spin(context.Background(), 3, estimate.Duration{}) {
 		t.Error("Spin saw unfinished work end")
 	}
-	if !w.Spin(context.Background(), 2, nil) {
+	if !w.Spin(context.Background(), 2, estimate.Duration{}) {
 		t.Error("Spin missed finished work")
 	}
 	wantEnding(t, first, BySpin)
@@ -227,7 +229,7 @@ func TestNobodySpinsWithNoBudgetOrOneProcessor(t *testing.T) {
 		r := New()
 		r.countProcs()
 		looks := 0
-		newCounted(r, Counter{SpinBudget: budget, Refresh: func() { looks++ }}).Spin(context.Background(), 1, nil)
+		newCounted(r, Counter{SpinBudget: budget, Refresh: func() { looks++ }}).Spin(context.Background(), 1, estimate.Duration{})
 		if looks > 1 {
 			t.Errorf("%d looks at the counter with %d processors and a budget of %s", looks, procs, budget)
 		}
@@ -280,12 +282,12 @@ func TestSprintSpinsOnlyForFreshWorkThatIsNextToEnd(t *testing.T) {
 	}})
 	first, _ := w.push(1), w.push(2)
 
-	w.Sprint(2, Now(), nil)
-	w.Sprint(1, Now()-int64(budget), nil)
+	w.Sprint(2, Now(), estimate.Duration{})
+	w.Sprint(1, Now()-int64(budget), estimate.Duration{})
 	if looks > 1 {
 		t.Fatalf("%d looks for an entry that is behind another and one that is old", looks)
 	}
-	w.Sprint(1, Now(), nil)
+	w.Sprint(1, Now(), estimate.Duration{})
 	wantEnding(t, first, BySpin)
 }
 

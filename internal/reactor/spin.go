@@ -3,6 +3,8 @@ package reactor
 import (
 	"context"
 	"runtime"
+
+	"github.com/gpuasync/gpuasync/internal/estimate"
 )
 
 const (
@@ -17,21 +19,24 @@ const (
 // Spin is the first rung of the ladder: the waiter polls the counter itself, for
 // the spin budget or until ctx ends. If the counter reaches seq, Spin retires everything up to
 // there and returns true.
-func (w *Watch) Spin(ctx context.Context, seq uint64, estimate *Estimate) bool {
-	patience := w.budget
-	if estimate.exceeds(w.budget) {
-		patience = 0
-		if expected := estimate.expected.Load(); expected > 0 && expected <= napWorth*w.budget {
-			patience = min(expected, longestSpin) + w.budget
-		}
+func (w *Watch) Spin(ctx context.Context, seq uint64, takes estimate.Duration) bool {
+	patience := int64(0)
+	if takes.Mean <= napWorth*w.budget {
+		patience = min(takes.Mean, longestSpin) + w.budget
+	} else if w.mayEndSoon(takes) {
+		patience = w.budget
 	}
 	return w.spin(ctx, seq, patience)
 }
 
+func (w *Watch) mayEndSoon(takes estimate.Duration) bool {
+	return takes.Mean-2*takes.Spread <= w.budget
+}
+
 // Sprint is Spin for an entry that is next to end, with the budget counted from
 // when it was enqueued. So however many futures a select names, it costs one budget.
-func (w *Watch) Sprint(seq uint64, since int64, estimate *Estimate) {
-	if w.next.Load() == seq && !estimate.exceeds(w.budget) {
+func (w *Watch) Sprint(seq uint64, since int64, takes estimate.Duration) {
+	if w.next.Load() == seq && w.mayEndSoon(takes) {
 		w.spin(context.Background(), seq, min(since+w.budget-Now(), w.budget))
 	}
 }
@@ -57,7 +62,7 @@ func (w *Watch) spinUntil(ctx context.Context, seq uint64, deadline int64) (reac
 	if w.refresh != nil {
 		loads = 1 // dearer than the clock
 	}
-	for Now() < deadline && ctx.Err() == nil {
+	for now := Now(); now < deadline && ctx.Err() == nil; {
 		if w.yield {
 			runtime.Gosched()
 		}
@@ -66,6 +71,8 @@ func (w *Watch) spinUntil(ctx context.Context, seq uint64, deadline int64) (reac
 				return reached
 			}
 		}
+		w.runningAt.Store(now)
+		now = Now()
 	}
 	return reached
 }

@@ -5,6 +5,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/gpuasync/gpuasync/internal/estimate"
 )
 
 // An Entry is work that has ended once its counter reaches Seq.
@@ -14,9 +16,9 @@ type Entry struct {
 	Next *Entry
 	// Since is when the work was enqueued, by Now.
 	Since int64
-	// Estimate, if set, is shared by entries that tend to take equally long.
-	Estimate *Estimate
-	Owner    any
+	// Takes is how long the work is expected to take, or is zero.
+	Takes estimate.Duration
+	Owner any
 }
 
 // Ending says what retired a chain of entries.
@@ -73,7 +75,10 @@ type Watch struct {
 	armed      bool   // mu; among the machine's arrivals or busy watches
 	failed     bool   // mu
 
-	pace pace // the reactor's own
+	_ [64]byte
+	// runningAt is when the first entry was last seen not to have ended.
+	runningAt atomic.Int64
+	pace      pace // the reactor's own
 }
 
 // Watch makes a watch. It costs nothing until armed, and needs no closing.
@@ -87,6 +92,7 @@ func (r *Reactor) Watch(c Counter) *Watch {
 		overdue: c.Overdue, overdueAfter: int64(c.OverdueAfter),
 	}
 	w.next.Store(none)
+	w.runningAt.Store(Now())
 	return w
 }
 
@@ -143,6 +149,17 @@ func (w *Watch) Reached() uint64 {
 	return w.word.Load()
 }
 
+// RunningAt is when the entries that are being retired were last seen not to have ended. If they
+// never were, it is before they were enqueued.
+func (w *Watch) RunningAt() int64 { return w.runningAt.Load() }
+
+// Collect retires the entries that have ended, on the caller's goroutine.
+func (w *Watch) Collect() {
+	if reached := w.word.Load(); reached >= w.next.Load() {
+		w.collect(reached, BySpin)
+	}
+}
+
 // Oldest returns when the first waiting entry was enqueued.
 func (w *Watch) Oldest() (since int64, ok bool) {
 	w.Each(func(e *Entry) bool {
@@ -195,13 +212,13 @@ func (w *Watch) poll(now int64) (finished bool) {
 	}
 	reached := w.Reached()
 	if reached < next {
-		w.pace.pendingAt = now
+		w.runningAt.Store(now)
 		if w.overdue != nil && now-w.pace.start >= w.overdueAfter {
 			w.overdue()
 		}
 		return false
 	}
-	w.pace.finish(now)
+	w.pace.freeAt = now
 	return w.collect(reached, w.ending())
 }
 

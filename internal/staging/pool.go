@@ -239,6 +239,13 @@ func (p *Pool) Stop(err error) {
 	}
 }
 
+// Waiting is how many calls of Acquire wait for room.
+func (p *Pool) Waiting() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.waiters.Len()
+}
+
 // Lent is the bytes under lease.
 func (p *Pool) Lent() int {
 	p.mu.Lock()

@@ -1,0 +1,209 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/gpuasync/gpuasync/internal/admit"
+	"github.com/gpuasync/gpuasync/internal/driver"
+	"github.com/gpuasync/gpuasync/internal/estimate"
+	"github.com/gpuasync/gpuasync/internal/pause"
+	"github.com/gpuasync/gpuasync/internal/promise"
+	"github.com/gpuasync/gpuasync/internal/reactor"
+)
+
+// A gate drives the device's admit.Gate, the one place where ops wait for the device. It adds a
+// lock, a clock and a timer, and wakes the submitters of the ops that may go.
+type gate struct {
+	machine admit.Gate[*submission] // mu, but for the calls that need no lock
+	// own is the share of the ops that are given to the Device itself, or to a stream.
+	own admit.Share
+
+	mu      sync.Mutex
+	timer   *time.Timer // mu
+	timerAt int64       // mu; admit.Never unless the timer is set
+	// everHeld counts ops for Stats, which would otherwise miss those that have not reached a lane.
+	everHeld atomic.Uint64
+}
+
+// A passage is how an op got through the gate, and so how the op gives back its room.
+type passage uint8
+
+const (
+	notPassed passage = iota
+	briefly           // by PassBrief
+	withJob           // as the job in its draft
+)
+
+func (d *Device) openGate() {
+	g := &d.gate
+	g.own.Weight, g.timerAt = 1, admit.Never
+	g.machine.Init(admit.Config{
+		Horizon: int64(cmp.Or(d.cfg.Backlog, admit.DefaultHorizon)),
+		// One hardware queue is left for brief ops, urgent ops and streams.
+		Lanes: int64(max(min(len(d.own), d.domain.Info.Queues-1), 1)),
+		// Small requests never wait for staging behind large ones.
+		Bytes: int64(d.cfg.StagingBytes / 4 * 3),
+	})
+}
+
+// passGate prices the op, and returns once the device has room for it.
+func (s *submission) passGate(ctx context.Context, t Target) error {
+	d, p, g := s.draft, &s.draft.plan, &s.dev.gate
+	s.steps = p.AppendKinds(s.steps, &s.dev.kinds, s.dev.domain.Driver)
+	forecast, bytes := s.steps.Forecast(), p.Uploaded+p.Downloaded
+	s.cost = admit.Price(admit.Need{Forecast: forecast, Bytes: bytes, Short: p.Short, Signal: p.Signal})
+	s.known = forecast.Trusted && !p.Signal
+	if s.known {
+		// A copy's price is an upper bound, so the reactor is told that its time is anywhere below that.
+		half := admit.CopyTime(int64(bytes)) / 2
+		s.entry.Takes = estimate.Duration{Mean: forecast.Mean + half, Spread: forecast.Spread + half}
+	}
+	if d.fixed = t.fixedLane(p); d.fixed != nil {
+		s.stream = &d.fixed.atGate
+	}
+	if g.machine.PassBrief(&s.cost, s.stream) {
+		s.passage = briefly
+		return nil
+	}
+	return s.waitAtGate(ctx, t)
+}
+
+func (s *submission) waitAtGate(ctx context.Context, t Target) error {
+	d, g, now := s.draft, &s.dev.gate, reactor.Now()
+	d.job = admit.Job[*submission]{
+		ID: s, Cost: s.cost, Deadline: admit.Never, Tenant: &g.own, Stream: s.stream,
+		Urgent: d.plan.Urgent || (d.fixed != nil && d.fixed.priority > 0), Eager: s.mode != running,
+	}
+	if t.Share != nil {
+		d.job.Tenant = &t.Share.tenant
+	}
+	if deadline, ok := ctx.Deadline(); ok {
+		d.job.Deadline = now + int64(min(time.Until(deadline), 1<<62))
+	}
+	s.passage = withJob
+	g.mu.Lock()
+	if g.machine.Enter(&d.job, now) {
+		g.mu.Unlock()
+		return nil
+	}
+	g.everHeld.Add(1)
+	s.counted = true
+	g.releaseAndUnlock(now)
+
+	// On a busy host the reactor may be waiting for a processor, with work that has long ended.
+	for _, l := range s.dev.own {
+		l.watch.Collect()
+	}
+	err := error(driver.ErrBusy)
+	if s.mode != trying {
+		select {
+		case <-d.wake:
+			return nil
+		case <-ctx.Done():
+			err = promise.ContextError(ctx)
+		case <-s.dev.domain.Done():
+			err = s.dev.Err()
+		}
+	}
+	g.mu.Lock()
+	wasHeld := g.machine.Withdraw(&d.job)
+	g.releaseAndUnlock(reactor.Now())
+	if !wasHeld {
+		<-d.wake
+		if s.mode == trying {
+			return nil
+		}
+	}
+	return err
+}
+
+// releaseAndUnlock wakes the submitters of the held ops that may go now. The caller holds mu.
+func (g *gate) releaseAndUnlock(now int64) {
+	admitted := make([]chan message, 0, 16)
+	for g.machine.Held() > 0 {
+		job := g.machine.Next(now)
+		if job == nil {
+			break
+		}
+		admitted = append(admitted, job.ID.draft.wake)
+	}
+	switch at, ok := g.machine.Due(); {
+	case ok && g.timer == nil:
+		g.timerAt, g.timer = at, time.AfterFunc(time.Duration(at-now), g.tick)
+	case ok && at < g.timerAt:
+		g.timerAt = at
+		g.timer.Reset(time.Duration(at - now))
+	case !ok && g.timerAt != admit.Never:
+		g.timerAt = admit.Never
+		g.timer.Stop()
+	}
+	g.mu.Unlock()
+	pause.Here()
+	for _, wake := range admitted {
+		wake <- passed
+	}
+}
+
+func (g *gate) tick() {
+	g.mu.Lock()
+	g.timerAt = admit.Never
+	g.releaseAndUnlock(reactor.Now())
+}
+
+// ended gives back the room of a lane's ops whose work has ended, and bounds the first op's time
+// on the device. It may run on the reactor.
+func (g *gate) ended(l *lane, chain *reactor.Entry, seen admit.Sighting) (took estimate.Span) {
+	var device, takes int64
+	locked := false
+	took = g.machine.Took(seen)
+	for e := chain; e != nil; e = e.Next {
+		switch s, _ := e.Owner.(*submission); {
+		case s == nil:
+		case s.passage == briefly:
+			device += s.cost.Device
+			if s.stream != nil {
+				takes += s.cost.Takes
+			}
+		default:
+			if !locked {
+				g.mu.Lock()
+				locked = true
+			}
+			if span := g.machine.End(&s.draft.job, seen); e == chain {
+				took = span
+			}
+		}
+	}
+	g.machine.EndBrief(device, &l.atGate, takes)
+	if !locked && g.machine.Held() == 0 {
+		return took
+	}
+	if !locked {
+		g.mu.Lock()
+	}
+	g.releaseAndUnlock(seen.Ended)
+	return took
+}
+
+// leaveGate gives back the room that the op still has: all of it if the op never ran, and else that of its staging.
+func (s *submission) leaveGate() {
+	g := &s.dev.gate
+	switch {
+	case s.passage == notPassed || (s.retired && s.cost.Bytes == 0):
+		return
+	case s.passage == briefly && s.stream != nil:
+		g.machine.EndBrief(s.cost.Device, s.stream, s.cost.Takes)
+	case s.passage == briefly:
+		g.machine.EndBrief(s.cost.Device, nil, 0)
+	}
+	now := reactor.Now()
+	g.mu.Lock()
+	if s.passage == withJob {
+		g.machine.Leave(&s.draft.job, now)
+	}
+	g.releaseAndUnlock(now)
+}
