@@ -48,14 +48,17 @@ type Shape struct {
 func Gemm[T Float](s Shape, alpha float64, a, b ops.Readable[T], beta float64, c ops.Writable[T]) ops.Op[ops.Void] {
 	const name = "gemm"
 	s.Batch = cmp.Or(s.Batch, 1)
+	refused := func(err error) ops.Op[ops.Void] {
+		return ops.Op[ops.Void](plan.Refused[ops.Void](name, err, bufferOf(c).Access(false)))
+	}
 	for i, m := range [...]ops.Memory{a, b, c} {
 		if err := bufferOf(m).Exists(); err != nil {
-			return ops.Op[ops.Void](plan.Refused[ops.Void](name, fmt.Errorf("%c: %w", "abc"[i], err)))
+			return refused(fmt.Errorf("%c: %w", "abc"[i], err))
 		}
 	}
 	used, err := s.check(bufferOf(a), bufferOf(b), bufferOf(c))
 	if err != nil {
-		return ops.Op[ops.Void](plan.Refused[ops.Void](name, fmt.Errorf("%w: %w", devctx.ErrInvalid, err)))
+		return refused(fmt.Errorf("%w: %w", devctx.ErrInvalid, err))
 	}
 	// The device learns how long a session takes by the size of what it declares.
 	a, b, c = (*ops.Buffer[T])(used[0]), (*ops.Buffer[T])(used[1]), (*ops.Buffer[T])(used[2])

@@ -13,6 +13,7 @@ import (
 
 	"github.com/gpuasync/gpuasync/internal/driver"
 	"github.com/gpuasync/gpuasync/internal/engine"
+	"github.com/gpuasync/gpuasync/internal/spoil"
 )
 
 // A Device is an open device. Get one from [Open]; it is safe for concurrent use.
@@ -45,22 +46,24 @@ func (d *Device) Domain() uint64 { return d.core().Domain().ID }
 func (d *Device) Done() <-chan struct{} { return d.core().Domain().Done() }
 
 // Err is nil until Done is closed, and then wraps [ErrDeviceLost] or [ErrClosed].
-func (d *Device) Err() error { return d.core().Err() }
+func (d *Device) Err() error { return spoil.Receive(d.core().Err()) }
 
 // Stats returns the device's counts.
 func (d *Device) Stats() Stats { return Stats(d.core().Stats()) }
 
 // WaitIdle waits for a moment when nothing is in flight, cancelled work included,
 // and all that was released has been freed. Under steady load there may be none.
-func (d *Device) WaitIdle(ctx context.Context) error { return d.core().Domain().WaitIdle(ctx) }
+func (d *Device) WaitIdle(ctx context.Context) error {
+	return spoil.Receive(d.core().Domain().WaitIdle(ctx))
+}
 
 // Trim returns spare device memory and the memory of freed host buffers to the system now,
 // rather than after a few seconds unused. It can stall every stream on the GPU until running kernels end.
 func (d *Device) Trim() error { return wrap("trim", d.core().Store().Trim()) }
 
 // Close refuses new work, wakes blocked submitters, waits for the work in flight,
-// and frees everything on the device. Further calls return nil. Closing a lost
-// device is no error; [Device.Err] reports the loss.
+// and frees everything on the device. Further calls return nil. If the device is lost, Close
+// returns [ErrDeviceLost] unless an op, a future or [Device.Err] has already reported that.
 func (d *Device) Close() error { return d.Shutdown(context.Background()) }
 
 // Shutdown is Close with a bound. If ctx ends first, it fails the pending futures
@@ -72,5 +75,5 @@ func wrap(what string, err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("%s: %w", what, err)
+	return fmt.Errorf("%s: %w", what, spoil.Receive(err))
 }

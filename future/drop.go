@@ -5,6 +5,7 @@ import (
 
 	"github.com/gpuasync/gpuasync/internal/custody"
 	"github.com/gpuasync/gpuasync/internal/promise"
+	"github.com/gpuasync/gpuasync/internal/spoil"
 )
 
 // OnDrop returns a future to use in place of f, whose value is given to release if
@@ -98,7 +99,7 @@ func (f *Future[T]) handOver(value T, err error) (T, error) {
 		var zero T
 		return zero, errReleased
 	}
-	return value, err
+	return value, spoil.Receive(err)
 }
 
 // share returns the result of a resolved f, for another future to carry.

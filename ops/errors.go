@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/gpuasync/gpuasync/internal/driver"
+	"github.com/gpuasync/gpuasync/internal/spoil"
 )
 
 // Errors wrap these or those of package devctx.
@@ -26,5 +27,5 @@ func wrap(what string, err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("%s: %w", what, err)
+	return fmt.Errorf("%s: %w", what, spoil.Receive(err))
 }

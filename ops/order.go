@@ -15,10 +15,9 @@ import (
 // resolves, and TrySubmit fails with [devctx.ErrBusy] if it has not.
 //
 // If a future has failed or been cancelled by then, the op fails with [ErrNotStarted] and that
-// future's error, and counts as failed. Later, it makes no difference: the op runs when the
-// earlier one's work has ended.
+// future's error, and counts as failed. So it does if the earlier op fails later on its lane. If
+// that op is cancelled later it still runs whole, and so does this one.
 //
-// Go slices are not ordered by After, since an upload reads its slice during Submit.
 // If the earlier op is only launches with no memory and no signal, the op may also wait for
 // what has been put behind that one on its lane.
 func (o Op[T]) After(futures ...future.Untyped) Op[T] {

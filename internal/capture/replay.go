@@ -24,9 +24,6 @@ func (g *Graph) Replay(settings []Setting) plan.Op[plan.Void] {
 	}
 	b, p := g.body, &g.body.plan
 	nodes, err := b.bind(settings)
-	if err != nil {
-		return plan.Refused[plan.Void](g.name, err)
-	}
 	step := plan.Custom{
 		Name: g.name, Commands: p.Cost, Kind: ^p.Kind, Inner: p, Uploaded: p.Uploaded, Downloaded: p.Downloaded,
 		Uses:    append(make([]resource.Use, 0, 1+len(p.Uses)), g.handle.Use(false)),
@@ -44,7 +41,11 @@ func (g *Graph) Replay(settings []Setting) plan.Op[plan.Void] {
 	} else {
 		step.UserCode = p.UserCode
 	}
-	return plan.New[plan.Void](step)
+	op := plan.New[plan.Void](step)
+	if err != nil {
+		return plan.RefusedInsteadOf[plan.Void](op.Node(), err)
+	}
+	return op
 }
 
 func (b *body) bind(settings []Setting) ([]driver.Launch, error) {

@@ -19,7 +19,7 @@ const (
 // CopyAcross copies src, which may be another device's, to dst.
 func CopyAcross(dst, src *resource.Buffer) plan.Op[plan.Void] {
 	if err := plan.CheckCopy(dst, src); err != nil {
-		return plan.Refused[plan.Void](acrossName, err)
+		return plan.Refused[plan.Void](acrossName, err, dst.Access(false))
 	}
 	if dst.Store() == src.Store() {
 		return plan.Copy(dst, src)

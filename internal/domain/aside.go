@@ -16,7 +16,7 @@ func (d *Domain) Aside(ctx context.Context, mayWait, slow bool, calls func() err
 	switch {
 	case stalled && !mayWait:
 		return driver.ErrBusy
-	case !mayWait || ctx.Done() == nil || (!stalled && !slow):
+	case !mayWait || (!stalled && (!slow || ctx.Done() == nil)):
 		return calls()
 	}
 	var outcome promise.Cell[struct{}]

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/gpuasync/gpuasync/internal/driver"
+	"github.com/gpuasync/gpuasync/internal/spoil"
 )
 
 // Done is closed once the device refuses new work.
@@ -74,7 +75,8 @@ func (d *Domain) Lose(cause error) {
 	}
 	siblings := *d.gpu.domains.Load()
 	// The first to notice names the suspects; by the second, some are gone.
-	d.gpu.lost.CompareAndSwap(nil, new(fmt.Errorf("%s (in flight: %s): %w", d, suspects(siblings), cause)))
+	loss := fmt.Errorf("%s (in flight: %s): %w", d, suspects(siblings), cause)
+	d.gpu.lost.CompareAndSwap(nil, new(error(spoil.NewCause("", loss, nil))))
 	err := *d.gpu.lost.Load()
 	d.Fail(err)
 	for _, sibling := range siblings {

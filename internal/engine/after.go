@@ -9,12 +9,15 @@ import (
 	"github.com/gpuasync/gpuasync/internal/driver"
 	"github.com/gpuasync/gpuasync/internal/order"
 	"github.com/gpuasync/gpuasync/internal/promise"
+	"github.com/gpuasync/gpuasync/internal/spoil"
 )
 
 // A placedOp is the source of an op's future.
 type placedOp interface {
 	// place is where the op is on d. It is not ok if the op is another device's, or never got there.
 	place(d *Device) (at order.Point, ok bool)
+	// failure is the op's error, if it has failed on its lane. Its future may have yet to resolve.
+	failure() error
 }
 
 func (f *future[T]) place(d *Device) (order.Point, bool) {
@@ -24,12 +27,26 @@ func (f *future[T]) place(d *Device) (order.Point, bool) {
 	return order.Point{Lane: &f.lane.order, Seq: f.seq}, true
 }
 
-// An earlierFailure is the error of a future that an op was to come after.
+func (f *future[T]) failure() error { return errorIn(&f.fate) }
+
+// An earlierFailure is the error of an op or a future that a later op depends on.
 type earlierFailure struct{ err error }
 
+// afterFailure passes on the first failure of a chain of ops as it is, so that the error does not grow with the chain.
+func afterFailure(err error) earlierFailure {
+	if first, ok := errors.AsType[earlierFailure](err); ok {
+		return first
+	}
+	return earlierFailure{err}
+}
+
 func (e earlierFailure) Error() string {
+	if cause, ok := e.err.(*spoil.Cause); ok { //nolint:errorlint // any other error names its own op
+		return "it depends on op " + cause.Op + ", which failed: " + e.err.Error()
+	}
 	return "it comes after a future that failed: " + e.err.Error()
 }
+
 func (e earlierFailure) Unwrap() error { return e.err }
 
 // follow finds the places of the futures that the op comes after, and waits for those that have none.
@@ -58,11 +75,7 @@ func (s *submission) follow(ctx context.Context) error {
 func firstFailure(futures []promise.Untyped) error {
 	for _, f := range futures {
 		if err := f.Err(); err != nil && err != promise.ErrPending { //nolint:errorlint // a failure may wrap ErrPending
-			// Pass on the first failure of a chain of ops as it is, so that the error does not grow with the chain.
-			if first, ok := errors.Unwrap(err).(earlierFailure); ok { //nolint:errorlint // only one level down
-				return first
-			}
-			return earlierFailure{err}
+			return afterFailure(err)
 		}
 	}
 	return nil

@@ -10,6 +10,7 @@ import (
 
 	"github.com/gpuasync/gpuasync/internal/driver"
 	"github.com/gpuasync/gpuasync/internal/promise"
+	"github.com/gpuasync/gpuasync/internal/spoil"
 )
 
 type closing struct {
@@ -23,7 +24,8 @@ type closing struct {
 
 // Shutdown refuses new work, drains, then frees. If ctx ends first, pending
 // futures fail, and the freeing goes on in the background once the work has
-// ended. Only the call that began the closing reports errors from freeing.
+// ended. Only the call that began the closing reports errors from freeing,
+// and a loss of the device that nobody has been told of.
 func (d *Device) Shutdown(ctx context.Context) error {
 	if d == nil || d.domain == nil || d.domain.Driver == nil {
 		return nil
@@ -67,10 +69,13 @@ func (d *Device) Shutdown(ctx context.Context) error {
 	if c.abandon.Err() != nil {
 		return context.Cause(c.abandon)
 	}
-	if first {
-		return c.err
+	if !first {
+		return nil
 	}
-	return nil
+	if loss, ok := errors.AsType[*spoil.Cause](d.domain.Failure()); ok && !loss.Received() {
+		return fmt.Errorf("close %s: %w", d, loss)
+	}
+	return c.err
 }
 
 // closesAllTheSame lets an idle device close cleanly under a ctx that has ended, as that of a

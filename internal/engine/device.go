@@ -19,6 +19,7 @@
 //	issuer.go            place the batch in the device's order, and never block its leader
 //	issue.go, steps.go   give the provider the ops' commands, and their other steps
 //	edges.go, events.go  wait on the device for ops of other lanes
+//	spoil.go             skip an op that would read what a failed op was to write
 //
 // Around that:
 //
@@ -37,6 +38,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 
 	"github.com/gpuasync/gpuasync/internal/domain"
 	"github.com/gpuasync/gpuasync/internal/driver"
@@ -55,6 +57,8 @@ type Device struct {
 
 	// runsOnHost says that sessions' functions run in stream order, rather than while being issued.
 	runsOnHost bool
+	// unsettled counts such sessions in flight, and the errors of ops that nobody has received.
+	unsettled atomic.Int32
 
 	gate  gate
 	kinds estimate.Table

@@ -6,6 +6,7 @@ import (
 	"github.com/gpuasync/gpuasync/internal/plan"
 	"github.com/gpuasync/gpuasync/internal/reactor"
 	"github.com/gpuasync/gpuasync/internal/resource"
+	"github.com/gpuasync/gpuasync/internal/spoil"
 	"github.com/gpuasync/gpuasync/internal/staging"
 )
 
@@ -30,7 +31,8 @@ type draft struct {
 	slot    reactor.Slot // of a Run
 	failure error        // for a Run that gets the message failed
 
-	place order.Placement
+	moment spoil.Moment // of the submission
+	place  order.Placement
 	issuing
 }
 

@@ -34,6 +34,9 @@ type future[T any] struct {
 	takes  estimate.Duration
 	ticket reactor.Ticket
 	keeper custody.Keeper
+	fate   fate
+	// downloads is the slices that the op will write, until it resolves.
+	downloads staging.Claim
 	// copies is set if downloads may still be written while the op is being issued.
 	copies atomic.Pointer[staging.Copies]
 
@@ -51,6 +54,7 @@ type future[T any] struct {
 func (f *future[T]) attach(s *submission, op plan.Op[T]) {
 	f.op, f.dev, f.takes = op, s.dev, s.entry.Takes
 	f.cell.SetSource(f)
+	f.downloads, s.fate = staging.ClaimDownloads(s.draft.plan.Transfers, &f.cell), &f.fate
 	s.ticket = s.dev.cfg.Reactor.Slots.Register(f)
 	f.ticket = s.ticket
 }
@@ -74,6 +78,7 @@ func (f *future[T]) settle(value T, err error) {
 	if copies := f.copies.Swap(nil); copies != nil && err != nil {
 		copies.Detach(false)
 	}
+	f.downloads.Release(&f.cell)
 	f.op = plan.Op[T]{}
 	f.cell.Resolve(value, err)
 	if f.handed.Swap(true) {

@@ -15,13 +15,15 @@ type issuing struct {
 	// plain says that every step is a command, and mayZero that a buffer was unzeroed
 	// when the op was placed.
 	plain, mayZero bool
-	begun          bool
-	edgesDone      int
-	edgeErr        error
-	step           int                  // the first that is not on the stream
-	zeroing        []*resource.Resource // the buffer that each of the first steps initialises, or nil
-	work           driver.Work
-	cursor         plan.Cursor
+	// guarded says that the op is inspected on its stream, and not as it is issued.
+	guarded   bool
+	begun     bool
+	edgesDone int
+	edgeErr   error
+	step      int                  // the first that is not on the stream
+	zeroing   []*resource.Resource // the buffer that each of the first steps initialises, or nil
+	work      driver.Work
+	cursor    plan.Cursor
 }
 
 // charge counts commands that s takes beyond those that s was admitted with.
@@ -66,7 +68,7 @@ func (i *issuer) needsGap(s, next *submission) bool {
 
 func (i *issuer) dependsOnBatch(d *draft) bool { return d.place.Follows >= i.batch[0].entry.Seq }
 
-// begin does what must come before an op's steps: waits, then zeroing. It reports false if it would block.
+// begin does what must come before an op's steps: waits, inspection, then zeroing. It reports false if it would block.
 func (i *issuer) begin(s *submission) bool {
 	d := s.draft
 	if len(d.place.Edges) > 0 && (i.mustStall() || !i.waitForEdges(s)) {
@@ -77,6 +79,7 @@ func (i *issuer) begin(s *submission) bool {
 		d.step = len(d.plan.Steps) // the op was withdrawn, and only its signal is issued
 		return true
 	}
+	s.inspect()
 	if d.mayZero {
 		for _, u := range d.plan.Uses {
 			if u.Res.Unzeroed.Load() {

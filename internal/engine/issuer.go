@@ -103,7 +103,11 @@ func (i *issuer) place() {
 	}
 	i.dev.store.Ordering.Unlock()
 	unlockPeers(peers)
+	guards := i.dev.runsOnHost && i.dev.unsettled.Load() > 0
 	for _, s := range i.batch {
+		if guards {
+			s.guard()
+		}
 		s.place()
 	}
 }

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"math"
 
 	"github.com/gpuasync/gpuasync/internal/admit"
@@ -84,10 +85,11 @@ func (s *submission) resolve(err error, onWaiter bool) {
 	// The submitter of a withdrawn op is about to take the waiter itself.
 	if s.state.Load() != withdrawn {
 		if w := s.takeWaiter(); w != nil {
-			s.err = err
+			s.err = cmp.Or(err, s.failure())
 			w.finish(s, onWaiter)
 			return
 		}
+		s.err = cmp.Or(s.err, s.failure())
 		if s.err == nil && err == nil {
 			s.lane.counts.wasted.Add(1)
 		}

@@ -89,15 +89,9 @@ func (s *line) Signal(inner int) error {
 		l.signalByHand(s.seq(inner))
 		return err
 	}
-	// A signal ends the skipping that a failed session on the host began.
-	if host, ok := l.stream.(driver.HostRunner); ok {
-		for _, out := range s.draft.outputs {
-			if session, ok := out.(interface{ Failed() bool }); ok {
-				if err := host.RunHost(func() bool { return !session.Failed() }); err != nil {
-					return err
-				}
-			}
-		}
+	// A signal ends the skipping that a guard or a session began.
+	if fate := s.fate; s.draft.guarded {
+		return l.stream.(driver.HostRunner).RunHost(func() bool { return fate.Load() == nil })
 	}
 	return nil
 }

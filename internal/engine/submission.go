@@ -14,6 +14,7 @@ import (
 	"github.com/gpuasync/gpuasync/internal/promise"
 	"github.com/gpuasync/gpuasync/internal/reactor"
 	"github.com/gpuasync/gpuasync/internal/resource"
+	"github.com/gpuasync/gpuasync/internal/spoil"
 )
 
 // A submission that has passed the gate is in one of these states, and this file makes every change:
@@ -92,6 +93,7 @@ type submission struct {
 
 	ticket reactor.Ticket
 	err    error
+	fate   *fate // nil for a Run that has no guard
 
 	// For the observer.
 	name        string
@@ -111,7 +113,9 @@ type submission struct {
 	needsDraft, delivers bool
 	// recalls says that the op has a session whose function runs on the submitter's goroutine.
 	recalls bool
-	fused   bool
+	// hostSession says that the op has a session whose function runs in stream order.
+	hostSession bool
+	fused       bool
 	// waited says that the op may have waited on the device for other work, so its time there says little.
 	waited bool
 	// retired says that the op's lane has given back its room, and the gate's.
@@ -133,7 +137,7 @@ func (d *Device) newSubmission(op *plan.Node, how mode) (*submission, error) {
 	}
 	s := d.submissions.Get().(*submission)
 	s.dev, s.op, s.mode, s.draft = d, op, how, d.drafts.Get().(*draft)
-	s.entry.Owner = s
+	s.entry.Owner, s.draft.moment = s, spoil.Now()
 	s.holders.Store(2)
 	if d.observer != nil {
 		s.name, s.submittedAt = op.Name(), reactor.Now()
@@ -145,9 +149,14 @@ func (s *submission) blocking() driver.Blocking { return s.mode != trying }
 
 // turnAway ends an op that never reached a lane, and returns the submitter's error.
 func (s *submission) turnAway(err error) error {
+	outcome := outcomeOf(err)
+	// The caller of Run is about to see the error.
+	if outcome == Failed && s.mode != running && !errors.Is(err, driver.ErrBusy) {
+		err = s.dev.spoilWrites(s.op, err, spoil.Next())
+	}
 	s.err = err
-	s.dev.totals.turnedAway(outcomeOf(err), s.counted)
-	s.end(outcomeOf(err), nil)
+	s.dev.totals.turnedAway(outcome, s.counted)
+	s.end(outcome, nil)
 	err = s.op.NotStarted(s.err)
 	s.drop()
 	return err
@@ -229,7 +238,7 @@ func (s *submission) leaveIssuer() bool {
 // setError fails an op that is being issued. The first error stands.
 func (s *submission) setError(err error) {
 	if s.err == nil {
-		s.err = err
+		s.err = s.inspection().fail(err, false)
 	}
 }
 
@@ -270,7 +279,7 @@ func (s *submission) detach() {
 
 // named is err as the submitter gets it.
 func (s *submission) named(err error) error {
-	if s.state.Load() == withdrawn {
+	if _, skipped := err.(unstarted); skipped || s.state.Load() == withdrawn { //nolint:errorlint // not if it is another op's
 		return s.op.NotStarted(err)
 	}
 	return s.op.Failed(err)
@@ -312,6 +321,9 @@ func (s *submission) end(outcome Outcome, resolve func()) {
 		s.vacateLane()
 	}
 	s.leaveGate()
+	if s.hostSession {
+		d.unsettled.Add(-1)
+	}
 	if d.observer != nil {
 		d.observer.report(s.event(outcome))
 	}

@@ -8,6 +8,8 @@ import (
 	"github.com/gpuasync/gpuasync/internal/promise"
 	"github.com/gpuasync/gpuasync/internal/reactor"
 	"github.com/gpuasync/gpuasync/internal/resource"
+	"github.com/gpuasync/gpuasync/internal/spoil"
+	"github.com/gpuasync/gpuasync/internal/staging"
 )
 
 // This file is a submission from its submitter's side, in order: prepare, gate, stage, join, wait, deliver.
@@ -18,7 +20,7 @@ import (
 func Run[T any](ctx context.Context, t Target, op plan.Op[T]) (value T, err error) {
 	s, err := t.admit(ctx, op.Node(), running)
 	if err != nil {
-		return value, err
+		return value, spoil.Receive(err)
 	}
 	s.ticket = s.draft.slot.Register((*runner)(s))
 	leads := s.dev.pick(s).join(ctx, s)
@@ -31,7 +33,7 @@ func Run[T any](ctx context.Context, t Target, op plan.Op[T]) (value T, err erro
 		err = s.cancelled(ctx)
 	}
 	s.drop()
-	return value, err
+	return value, spoil.Receive(err)
 }
 
 // A runner is the waiter of a Run: it wakes the submitter to do the rest.
@@ -117,6 +119,11 @@ func (s *submission) prepare(ctx context.Context, t Target) error {
 	if ctx.Err() != nil {
 		return promise.ContextError(ctx)
 	}
+	for _, download := range staging.Fillers(p.Transfers) {
+		if err := s.awaitOnHost(ctx, download); err != nil {
+			return err
+		}
+	}
 	if len(p.After) > 0 {
 		if err := s.follow(ctx); err != nil {
 			return err
@@ -134,6 +141,10 @@ func (s *submission) prepare(ctx context.Context, t Target) error {
 	s.commands, s.delivers = p.Cost, p.Delivers
 	s.needsDraft = p.Delivers || len(p.Transfers) > 0 || len(p.Hosts) > 0
 	s.recalls = p.UserCode && !s.dev.runsOnHost
+	if p.UserCode && s.dev.runsOnHost {
+		s.hostSession = true
+		s.dev.unsettled.Add(1)
+	}
 	d.plain = p.Customs == 0
 	d.copies.Lay(s.dev.staging, p.Transfers)
 	if p.Across {

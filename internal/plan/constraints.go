@@ -34,7 +34,7 @@ func Using[T any](op Op[T], memory []resource.Access) Op[T] {
 	uses := make([]resource.Use, len(memory))
 	for i, a := range memory {
 		if err := a.Buffer().Exists(); err != nil {
-			return Refused[T](op.node.Name(), fmt.Errorf("using memory %d: %w", i, err))
+			return RefusedInsteadOf[T](op.node, fmt.Errorf("using memory %d: %w", i, err))
 		}
 		uses[i] = a.Buffer().Use(!a.ReadOnly())
 	}
@@ -45,7 +45,7 @@ func Using[T any](op Op[T], memory []resource.Access) Op[T] {
 func After[T any](op Op[T], futures []promise.Untyped) Op[T] {
 	for i, f := range futures {
 		if f == nil {
-			return Refused[T](op.node.Name(), fmt.Errorf("after future %d: %w: it is nil", i, driver.ErrInvalid))
+			return RefusedInsteadOf[T](op.node, fmt.Errorf("after future %d: %w: it is nil", i, driver.ErrInvalid))
 		}
 	}
 	return constrain(op, &constrained{after: futures})

@@ -47,7 +47,7 @@ type (
 // Upload copies src to all of b.
 func Upload[T any](b *resource.Buffer, src []T) Op[Void] {
 	if err := cmp.Or(b.Exists(), checkLengths(b.Len(), len(src))); err != nil {
-		return Refused[Void]("upload", err)
+		return Refused[Void]("upload", err, b.Access(false))
 	}
 	u := &upload{buffer: b, host: resource.BytesOf(src)}
 	return opOf[Void](&u.Node, u)
@@ -125,7 +125,7 @@ func Copy(dst, src *resource.Buffer) Op[Void] {
 		err = fmt.Errorf("%w: the source and the destination overlap", driver.ErrInvalid)
 	}
 	if err != nil {
-		return Refused[Void]("copy", err)
+		return Refused[Void]("copy", err, dst.Access(false))
 	}
 	c := &copying{dst: dst, src: src}
 	return opOf[Void](&c.Node, c)
@@ -151,7 +151,7 @@ func Clone[T any](b *resource.Buffer, wrap func(*resource.Buffer) T) Op[T] {
 		return Refused[T]("clone", err)
 	}
 	return New[T](Custom{
-		Name: "clone", Uses: []resource.Use{b.Use(false)}, Commands: 1, Kind: kindOf(cloneKind, b.Span().Len),
+		Name: "clone", Memory: []resource.Access{b.Access(true)}, Uses: []resource.Use{b.Use(false)}, Commands: 1, Kind: kindOf(cloneKind, b.Span().Len),
 		Uncapturable: "it allocates; allocate beforehand and Copy",
 		Start: func(ctx context.Context, s *resource.Store, mayWait bool) (Output, error) {
 			clone, err := s.AllocForOp(ctx, mayWait, b.Len(), b.Element())
@@ -175,7 +175,7 @@ type fill struct {
 // Fill sets every element of b.
 func Fill[T any](b *resource.Buffer, value T) Op[Void] {
 	if err := b.Exists(); err != nil {
-		return Refused[Void]("fill", err)
+		return Refused[Void]("fill", err, b.Access(false))
 	}
 	both := &struct {
 		fill

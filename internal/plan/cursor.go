@@ -15,6 +15,8 @@ type Custom struct {
 	// Unlisted keeps the step out of its op's name.
 	Unlisted bool
 	Uses     []resource.Use
+	// Memory, if set, is the very bytes that Uses stands for.
+	Memory []resource.Access
 	// PeerUses is what the step reads of other devices' memory.
 	PeerUses []resource.Use
 	// Needs is what the device must support, and NeedsFor its name in errors.
@@ -93,6 +95,8 @@ type Cursor struct {
 
 	Stream driver.Stream
 	At     order.Point
+	// Failed is for a step that runs in stream order, and so fails after Enqueue has returned.
+	Failed func(error)
 	// Adopted is the outputs that steps made while being enqueued. They end with the submission.
 	Adopted []Output
 

@@ -39,20 +39,20 @@ var binders = sync.Pool{New: func() any { return new(binder) }}
 // Launch makes the op of one launch. asBuffer picks out the arguments that are buffers.
 func Launch(k *resource.Kernel, grid driver.Grid, values []any, asBuffer func(any) (resource.Access, bool)) Op[Void] {
 	if err := k.Exists(); err != nil {
-		return Refused[Void]("launch", err)
+		return refusedLaunch("launch", err, values, asBuffer)
 	}
 	b := binders.Get().(*binder)
 	defer b.release()
 	for i, value := range values {
 		arg, err := b.arg(k, value, asBuffer)
 		if err != nil {
-			return Refused[Void](k.Name(), fmt.Errorf("argument %d: %w", i, err))
+			return refusedLaunch(k.Name(), fmt.Errorf("argument %d: %w", i, err), values, asBuffer)
 		}
 		b.args = append(b.args, arg)
 	}
 	bound, err := k.Bind(grid, b.args)
 	if err != nil {
-		return Refused[Void](k.Name(), err)
+		return refusedLaunch(k.Name(), err, values, asBuffer)
 	}
 
 	l := b.newLaunch()
@@ -66,6 +66,27 @@ func Launch(k *resource.Kernel, grid driver.Grid, values []any, asBuffer func(an
 		l.more.params = &Rebinding{launch: l, grid: grid, args: args, params: slices.Clone(b.params)}
 	}
 	return opOf[Void](&l.Node, l)
+}
+
+func refusedLaunch(name string, err error, values []any, asBuffer func(any) (resource.Access, bool)) Op[Void] {
+	var meant []resource.Access
+	for _, value := range values {
+		if access, ok := asBuffer(value); ok {
+			meant = append(meant, access)
+		}
+	}
+	return Refused[Void](name, err, meant...)
+}
+
+// accesses lists the launch's buffers.
+func (l *launch) accesses() (all []resource.Access) {
+	for i, b := range l.buffers[:l.count] {
+		all = append(all, b.Access(l.written>>i&1 == 0))
+	}
+	if l.more != nil {
+		all = append(all, l.more.buffers...)
+	}
+	return all
 }
 
 func volume(size [3]int) int { return size[0] * max(size[1], 1) * max(size[2], 1) }

@@ -31,14 +31,7 @@ func Launches(root *Node, s *resource.Store) (_ []BareLaunch, using []resource.A
 	launches := make([]BareLaunch, len(p.Steps))
 	for i := range p.Steps {
 		l := p.Steps[i].node.body.(*launch)
-		bare := BareLaunch{Kernel: l.kernel, Bound: l.bound, HasParams: p.Steps[i].Params() != nil}
-		for j, b := range l.buffers[:l.count] {
-			bare.Buffers = append(bare.Buffers, b.Access(l.written>>j&1 == 0))
-		}
-		if l.more != nil {
-			bare.Buffers = append(bare.Buffers, l.more.buffers...)
-		}
-		launches[i] = bare
+		launches[i] = BareLaunch{Kernel: l.kernel, Bound: l.bound, Buffers: l.accesses(), HasParams: p.Steps[i].Params() != nil}
 	}
 	return launches, p.using, nil
 }

@@ -45,6 +45,9 @@ func (p *Plan) Lay(root *Node, s *resource.Store) error {
 	p.Short = p.Short && p.Launches > 0
 	p.addPeers()
 	p.Hosts = distinct(p.Hosts)
+	if p.rereads {
+		return staging.CheckOrder(p.Transfers)
+	}
 	return nil
 }
 
@@ -149,6 +152,7 @@ func (p *Plan) addTransfer(step Step, b *resource.Buffer, isUpload bool, host []
 	p.Cost += p.Transfers[step.Transfer].Commands()
 	if isUpload {
 		p.Uploaded += span.Len
+		p.rereads = p.rereads || p.Downloaded > 0
 	} else {
 		p.Downloaded += span.Len
 		p.Delivers = true

@@ -6,8 +6,10 @@ package plan
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/gpuasync/gpuasync/internal/driver"
+	"github.com/gpuasync/gpuasync/internal/resource"
 )
 
 // A Node is a step, or steps composed. It is the first field of its body.
@@ -36,11 +38,20 @@ type refusal struct {
 	Node
 	name string
 	err  error
+	// meant and instead are what the op would have been: its memory, or another op.
+	meant   []resource.Access
+	instead *Node
 }
 
-// Refused is an op that fails with err whenever it is submitted.
-func Refused[T any](name string, err error) Op[T] {
-	r := &refusal{name: name, err: err}
+// Refused is an op that fails with err whenever it is submitted. meant is the memory that it was to use.
+func Refused[T any](name string, err error, meant ...resource.Access) Op[T] {
+	r := &refusal{name: name, err: err, meant: slices.Clone(meant)}
+	return opOf[T](&r.Node, r)
+}
+
+// RefusedInsteadOf is Refused for an op that was to do what another does.
+func RefusedInsteadOf[T any](op *Node, err error) Op[T] {
+	r := &refusal{name: op.Name(), err: err, instead: op}
 	return opOf[T](&r.Node, r)
 }
 

@@ -59,6 +59,8 @@ type Summary struct {
 	Signal bool
 	// Across: starting it waits for another device.
 	Across bool
+	// rereads: it has an upload after a download.
+	rereads bool
 	// UserCode: enqueuing it may call the user's function.
 	UserCode bool
 	// Delivers: ending it takes more than the reactor may do.
@@ -127,6 +129,12 @@ func (p *Plan) Start(ctx context.Context, s *resource.Store, mayWait bool, outpu
 
 // Kept reports whether output i is part of the op's result.
 func (p *Plan) Kept(i int) bool { return i < len(p.starts) && p.starts[i].kept }
+
+// Prepend puts a custom step that has no output before the others.
+func (p *Plan) Prepend(c *Custom) {
+	p.Steps = slices.Insert(p.Steps, 0, Step{node: p.Root, Custom: c, Transfer: None, Output: None})
+	p.Commands = slices.Insert(p.Commands, 0, driver.Command{})
+}
 
 var zeroByte = []byte{0}
 

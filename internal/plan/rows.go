@@ -20,9 +20,10 @@ func Copy2D(dst, src *resource.Buffer, rect Rect) Op[Void] {
 	const name = "copy 2d"
 	rows, err := rect.between(dst, src)
 	if err != nil {
-		return Refused[Void](name, err)
+		return Refused[Void](name, err, dst.Access(false))
 	}
 	step := Custom{Name: name, Uses: []resource.Use{dst.Use(true), src.Use(false)}, Enqueue: Nothing}
+	step.Memory = []resource.Access{src.Access(true), dst.Access(false)}
 	if rows == nil {
 		return New[Void](step)
 	}

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"sync"
 	"sync/atomic"
+
+	"github.com/gpuasync/gpuasync/internal/spoil"
 )
 
 // ErrPending is the result of a cell that has not resolved.
@@ -184,9 +186,9 @@ func (c *Cell[T]) Await(ctx context.Context) (T, error) {
 				return zero, err
 			}
 		}
-		return c.Result()
 	}
-	return c.value, c.err
+	value, err := c.Result()
+	return value, spoil.Receive(err)
 }
 
 // Cancel resolves a pending cell with cause.

@@ -81,6 +81,18 @@ func (u Use) Hint() *order.Hint {
 // Use declares a use through the handle.
 func (h *Handle) Use(write bool) Use { return Use{Res: h.res, Handle: h, Write: write} }
 
+// RetainAllocation takes a reference to the resource, unless all the handles to it have been dropped.
+func (u Use) RetainAllocation() bool {
+	if !u.Res.Retain() {
+		return false
+	}
+	reused := u.Handle != nil && u.Handle.id != u.Res.ID()
+	if reused {
+		u.Res.Release()
+	}
+	return !reused
+}
+
 // Retain takes a reference to the resource, unless the handle has been dropped.
 func (u Use) Retain() error {
 	h := u.Handle

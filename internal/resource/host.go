@@ -12,6 +12,7 @@ import (
 	"github.com/gpuasync/gpuasync/internal/domain"
 	"github.com/gpuasync/gpuasync/internal/driver"
 	"github.com/gpuasync/gpuasync/internal/promise"
+	"github.com/gpuasync/gpuasync/internal/spoil"
 	"github.com/gpuasync/gpuasync/internal/thread"
 )
 
@@ -129,6 +130,9 @@ func AccessHost[T any](ctx context.Context, b *Buffer, fn func([]T) error) error
 		return err
 	}
 	defer res.endLoan()
+	if cause := res.Spoiled.Find(b.span.Off, b.span.Off+b.span.Len, spoil.Now()); cause != nil {
+		return spoil.Receive(fmt.Errorf("an earlier op was to write %s, and failed: op %s: %w", res, cause.Op, cause))
+	}
 
 	res.host.holder.Enter()
 	defer res.host.holder.Leave()

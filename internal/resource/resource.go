@@ -10,6 +10,7 @@ import (
 
 	"github.com/gpuasync/gpuasync/internal/driver"
 	"github.com/gpuasync/gpuasync/internal/order"
+	"github.com/gpuasync/gpuasync/internal/spoil"
 )
 
 // A Kind is what a resource is.
@@ -60,6 +61,8 @@ type Resource struct {
 	// Unzeroed is cleared by the first op to use the buffer, which zeroes it on
 	// its own lane. So Alloc waits for no stream, and no op waits for Alloc.
 	Unzeroed atomic.Bool
+	// Spoiled is the bytes that a failed op was to write.
+	Spoiled spoil.Marks
 	// History is ownHistory, except for an import, which shares that of whatever it may overlap.
 	History    *order.History // Store.Ordering
 	ownHistory order.History
@@ -110,6 +113,7 @@ func (w Weak) Retain() *Resource {
 // revive gives a new or spare resource its id and its first reference.
 func (r *Resource) revive(size int) {
 	r.size = size
+	r.Spoiled.Reset()
 	r.id.Store(lastID.Add(1))
 	r.refs.Store(1)
 }

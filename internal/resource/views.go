@@ -74,8 +74,11 @@ func (b *Buffer) Range(lo, hi int) *Buffer {
 	})
 	r, v := &both.buffer, &both.view
 	r.view = v
+	if b != nil {
+		v.lender = b.Lender()
+	}
 	if r.span, v.err = b.elements("range", lo, hi); v.err == nil {
-		r.elem, v.lender, v.part = b.elem, b.Lender(), b.part()
+		r.elem, v.part = b.elem, b.part()
 	}
 	return r
 }

@@ -49,12 +49,12 @@ type Session struct {
 // Raw makes an op that runs fn in a session.
 func Raw[T any](name string, declared []resource.Access, fn func(*Session) (T, error)) plan.Op[T] {
 	if fn == nil {
-		return plan.Refused[T](name, domain.ErrNoFunction)
+		return plan.Refused[T](name, domain.ErrNoFunction, declared...)
 	}
 	uses, bytes := make([]resource.Use, len(declared)), 0
 	for i, a := range declared {
 		if err := a.Buffer().Exists(); err != nil {
-			return plan.Refused[T](name, fmt.Errorf("buffer %d: %w", i, err))
+			return plan.Refused[T](name, fmt.Errorf("buffer %d: %w", i, err), declared...)
 		}
 		uses[i] = a.Buffer().Use(!a.ReadOnly())
 		bytes += a.Buffer().Span().Len
@@ -62,7 +62,7 @@ func Raw[T any](name string, declared []resource.Access, fn func(*Session) (T, e
 	untyped := func(s *Session) (any, error) { return fn(s) }
 	built := resource.Now()
 	return plan.New[T](plan.Custom{
-		Name: name, Uses: uses, Commands: sessionCommands, Kind: plan.KindOfName(name, bytes), UserCode: true,
+		Name: name, Uses: uses, Memory: declared, Commands: sessionCommands, Kind: plan.KindOfName(name, bytes), UserCode: true,
 		Needs: driver.Sessions, NeedsFor: "raw sessions",
 		Start: func(_ context.Context, store *resource.Store, _ bool) (plan.Output, error) {
 			return &Session{store: store, declared: declared, began: resource.Now()}, nil
@@ -81,6 +81,7 @@ func (s *Session) enqueue(c *plan.Cursor, fn func(*Session) (any, error)) error 
 	s.queue, s.cache, s.inGraph, s.at = c.Queue, c.Cache, c.InGraph, c.At
 	if host, ok := c.Queue.(driver.HostRunner); ok {
 		s.onHost = true
+		failed := c.Failed
 		return host.RunHost(func() bool {
 			// On its own goroutine, so that a Goexit cannot take the lane's with it.
 			ended := make(chan error, 1)
@@ -89,7 +90,11 @@ func (s *Session) enqueue(c *plan.Cursor, fn func(*Session) (any, error)) error 
 				defer func() { ended <- err }()
 				err = s.run(fn)
 			}()
-			return <-ended == nil
+			err := <-ended
+			if err != nil {
+				failed(err)
+			}
+			return err == nil
 		})
 	}
 	// The function may leave another context current; this puts the device's back.
@@ -123,12 +128,6 @@ func (s *Session) run(fn func(*Session) (any, error)) (err error) {
 	result, err = fn(s)
 	returned = true
 	return err
-}
-
-// Failed reports whether the function has returned an error.
-func (s *Session) Failed() bool {
-	_, err := s.Value(context.Background())
-	return err != nil
 }
 
 // Value is what the function returned.

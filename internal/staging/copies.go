@@ -125,8 +125,6 @@ func (c *Copies) Acquire(ctx context.Context, pool *Pool, mayWait bool) error {
 	c.pool = pool
 	if c.direct {
 		c.stageUploads()
-	} else if c.window > 0 {
-		c.protectUploads()
 	}
 	return nil
 }
@@ -281,7 +279,7 @@ func (c *Copies) Detach(keepDownloads bool) {
 	case c.window == 0:
 		c.stageUploads()
 	default:
-		c.snapshot(func(int) bool { return true })
+		c.snapshot()
 	}
 	c.ownsUploads = true
 }
