@@ -3,6 +3,7 @@ package devctx_test
 import (
 	"testing"
 
+	"github.com/gpuasync/gpuasync/devctx"
 	"github.com/gpuasync/gpuasync/internal/testkit/testdev"
 	"github.com/gpuasync/gpuasync/ops"
 )
@@ -25,6 +26,6 @@ func TestAfterAnAdoptedStreamLeavesItsHandleAlone(t *testing.T) {
 		}
 		endCapture()
 		o.Fail("cuStreamQuery", 700, 0, 1) // nothing else would end the op whose signal was lost
-		ok(t, o.dev.Close())
+		wantError(t, o.dev.Close(), devctx.ErrDeviceLost)
 	}
 }

@@ -1,6 +1,7 @@
 package devctx_test
 
 import (
+	"context"
 	"testing"
 
 	"github.com/gpuasync/gpuasync/cudaffi"
@@ -10,8 +11,36 @@ import (
 	"github.com/gpuasync/gpuasync/ops"
 )
 
+// A batch is one CUDA lane, and a word for launches to work on.
+type batch struct {
+	*testing.T
+	ctx    context.Context
+	drv    *standin.Driver
+	dev    *devctx.Device
+	affine *ops.Kernel
+	word   *ops.Buffer[uint32]
+}
+
+func newBatch(t *testing.T) *batch {
+	ctx, cancel := context.WithTimeout(t.Context(), testdev.Patience)
+	t.Cleanup(cancel)
+	b := &batch{T: t, ctx: ctx, drv: standin.Install(t), dev: testdev.Open(t, "cuda", devctx.WithPolicy(devctx.Single))}
+	b.affine, b.word = kernel(t, b.dev, "affine"), testdev.Must(ops.Alloc[uint32](b.dev, 1))(t)
+	t.Cleanup(b.word.Free)
+	ok(t, testdev.ErrOf(b.word.Fill(0).Run(ctx, b.dev)))
+	return b
+}
+
+func (b *batch) want(word uint32, fused uint64) {
+	b.Helper()
+	got := testdev.Must(b.word.Download().Run(b.ctx, b.dev))(b)
+	if stats := b.dev.Stats(); got[0] != word || stats.Fused != fused {
+		b.Errorf("the word is %d and %d ops were fused; want %d and %d", got[0], stats.Fused, word, fused)
+	}
+}
+
 // longRun is a Seq of n launches, and what it makes of a word of 0.
-// Its factor is odd, as appendDigit's would shift all but the last 32 out of the word.
+// Its factor is odd, as an even one would shift all but the last 32 launches out of the word.
 func (b *batch) longRun(n int) (op ops.Op[ops.Void], want uint32) {
 	steps := make([]ops.Step, n)
 	for i := range steps {

@@ -116,6 +116,7 @@ func WithQueueDepth(commands int) Option {
 // WithBacklog sets how much work, by its learned duration, may be ahead of an op when the op
 // is sent to the device. The default is 2 ms; below that the device may run dry between ops.
 // More keeps the device fed on a slow host, and wastes more of its time when callers leave.
+// A TrySubmit that has no deadline is also refused while more than d is ahead.
 func WithBacklog(d time.Duration) Option {
 	return option("WithBacklog", d, d > 0 && d <= time.Hour, "more than 0, and at most 1h", func(c *engine.Config) { c.Backlog = d })
 }

@@ -3,6 +3,7 @@ package devctx_test
 import (
 	"context"
 	"math/rand/v2"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -32,12 +33,14 @@ func TestWhateverRunsOutOfMemoryGetsTheSpare(t *testing.T) {
 	hoarder, dev := testdev.Open(t, "cuda"), testdev.Open(t, "cuda")
 	launch := kernel(t, dev, "empty").Launch(ops.Grid1D(1, 1))
 	for call, need := range map[string]func() error{
-		"cuMemAllocFromPoolAsync":     func() error { return testdev.ErrOf(ops.Alloc[byte](dev, 1)) },
-		"cuModuleLoadDataEx":          func() error { return testdev.ErrOf(ops.Load(t.Context(), dev, testdev.Source())) },
-		"cuLaunchKernel":              func() error { return testdev.ErrOf(launch.Run(t.Context(), dev)) },
-		"cuGraphInstantiateWithFlags": func() error { return testdev.ErrOf(graph.Capture(dev, launch)) },
-		"cuStreamCreateWithPriority":  func() error { return testdev.ErrOf(dev.NewStream(0)) },
-		"cuDevicePrimaryCtxRetain":    func() error { testdev.Open(t, "cuda"); return nil },
+		"cuMemAllocFromPoolAsync": func() error { return testdev.ErrOf(ops.Alloc[byte](dev, 1)) },
+		"cuModuleLoadDataEx":      func() error { return testdev.ErrOf(ops.Load(t.Context(), dev, testdev.Source())) },
+		"cuLaunchKernel":          func() error { return testdev.ErrOf(launch.Run(t.Context(), dev)) },
+		"cuGraphInstantiateWithFlags": func() error {
+			return testdev.ErrOf(graph.Capture(dev, ops.Seq(slices.Repeat([]ops.Step{launch}, 32)...)))
+		},
+		"cuStreamCreateWithPriority": func() error { return testdev.ErrOf(dev.NewStream(0)) },
+		"cuDevicePrimaryCtxRetain":   func() error { testdev.Open(t, "cuda"); return nil },
 	} {
 		leaveSpare(t, hoarder, 2, mebibyte)
 		drv.Fail(call, cudaffi.ErrOutOfMemory, 0, 1)

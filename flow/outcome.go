@@ -51,6 +51,6 @@ func (o *outcome) Settle() {
 	}
 }
 
-func (*outcome) Spin() {}
+func (*outcome) Spin(context.Context) {}
 
 func (o *outcome) Keeper() *custody.Keeper { return &o.keeper }

@@ -107,10 +107,10 @@ func asMemory(arg any) (resource.Access, bool) {
 	return accessOf(m), true
 }
 
-// Short returns the kernel marked as running for microseconds. When goroutines
-// contend for a lane, ops made only of such launches, and of copies and fills of up
-// to 64 KiB, go to the driver together and share one completion: each waits for the
-// rest. A batch has up to 64 launches.
+// Short returns the kernel marked as running for microseconds. The device learns that by itself
+// after a few runs, and Short only says so in advance. When goroutines contend for a lane, brief
+// ops go to the driver together and share one completion: each waits for the rest. An op that
+// takes a [Signal], or has a copy or a fill of over 64 KiB, is not made brief by the mark.
 func (k *Kernel) Short() *Kernel { return (*Kernel)((*resource.Kernel)(k).Short()) }
 
 // Cooperative returns the kernel marked to run all its blocks at once, so that it may

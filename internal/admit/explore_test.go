@@ -21,6 +21,7 @@ type script struct {
 	cost, extra           int
 	short                 bool
 	alone, tried, cancels bool
+	patient               bool
 }
 
 type stage uint8
@@ -33,7 +34,7 @@ const (
 	leading
 	carried // in another's batch
 	flying
-	ended
+	finished
 	turnedAway
 )
 
@@ -64,7 +65,7 @@ func (w *world) clone() *world {
 
 func (w *world) op(id int) Op[int] {
 	s := w.scripts[id-1]
-	op := Op[int]{ID: id, Cost: s.cost, Alone: s.alone, Tried: s.tried, Load: Load{Commands: 1, Launches: 1}}
+	op := Op[int]{ID: id, Cost: s.cost, Alone: s.alone, Tried: s.tried, Patient: s.patient, Load: Load{Commands: 1, Launches: 1}}
 	if !s.short {
 		op.Load.Signals = 1
 	}
@@ -119,7 +120,9 @@ func (w *world) submitterMoves(id int) (moves []move) {
 		w.arrivals++
 		a.stage, a.arrival = waiting, w.arrivals
 		var verdict Verdict
-		verdict, a.turn = w.lane.Join(w.op(id))
+		var wake int
+		verdict, a.turn, wake = w.lane.Join(w.op(id))
+		w.post(wake)
 		switch verdict {
 		case Leads:
 			w.takeBatch([]int{id})
@@ -175,7 +178,7 @@ func (w *world) moves() (moves []move) {
 	if len(w.stream) > 0 {
 		moves = append(moves, move{"retire", func(w *world) {
 			id := w.stream[0]
-			w.stream, w.actors[id].stage = w.stream[1:], ended
+			w.stream, w.actors[id].stage = w.stream[1:], finished
 			w.post(w.lane.Vacate(w.scripts[id-1].cost + w.scripts[id-1].extra))
 		}})
 	}
@@ -207,7 +210,7 @@ func (w *world) check(moves []move) {
 			must(!s.tried, "tried op %d waits for room", id+1)
 			must(len(w.stream) > 0, "op %d waits for an idle lane", id+1)
 		}
-		must(len(moves) > 0 || a.stage == ended || a.stage == turnedAway, "op %d is stuck in stage %d", id+1, a.stage)
+		must(len(moves) > 0 || a.stage == finished || a.stage == turnedAway, "op %d is stuck in stage %d", id+1, a.stage)
 	}
 	must(len(moves) > 0 || (w.lane.InFlight() == 0 && w.lane.Queued() == 0 && !w.lane.led()), "the lane ends as %+v", w.lane)
 }
@@ -244,6 +247,7 @@ func explore(t *testing.T, start *world) (states int) {
 func TestEveryInterleaving(t *testing.T) {
 	small, half, huge := script{cost: 1, short: true}, script{cost: 2}, script{cost: 9}
 	cancels := func(s script) script { s.cancels = true; return s }
+	patient := script{cost: 1, short: true, patient: true}
 	total := 0
 	for name, c := range map[string]struct {
 		scripts []script
@@ -252,6 +256,8 @@ func TestEveryInterleaving(t *testing.T) {
 		"hand-over":          {scripts: []script{small, small, half, half}},
 		"withdrawals":        {scripts: []script{cancels(half), cancels(half), cancels(script{cost: 3})}},
 		"withdrawn heads":    {scripts: []script{cancels(huge), half, small, cancels(small)}},
+		"gathering":          {scripts: []script{patient, cancels(patient), patient, small}},
+		"gathering ends":     {scripts: []script{half, cancels(patient), {cost: 1, tried: true}}, refuse: true},
 		"refusal":            {scripts: []script{cancels(half), huge, cancels(small)}, refuse: true},
 		"alone":              {scripts: []script{{cost: 1, alone: true, cancels: true}, small, small}, refuse: true},
 		"tried":              {scripts: []script{{cost: 2, extra: 2}, small, {cost: 1, tried: true}, {cost: 9, tried: true}}},

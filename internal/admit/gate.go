@@ -88,6 +88,12 @@ type Stream struct {
 	reservedIn uint64
 }
 
+func (s *Stream) add(takes int64) {
+	if s != nil && takes != 0 {
+		s.ahead.Add(takes)
+	}
+}
+
 // A Job is an op at the gate. It must not move between Enter and Leave.
 type Job[T any] struct {
 	ID T
@@ -141,12 +147,10 @@ func (g *Gate[T]) PassBrief(c *Cost, on *Stream) bool {
 	if c.Class != Brief || g.held.Load() > 0 || g.brief.Load() > briefHorizons*g.cfg.Horizon {
 		return false
 	}
-	if on != nil {
-		if on.ahead.Load() > g.cfg.Horizon {
-			return false
-		}
-		on.ahead.Add(c.Takes)
+	if on != nil && on.ahead.Load() > g.cfg.Horizon {
+		return false
 	}
+	on.add(c.Takes)
 	g.brief.Add(c.Device)
 	return true
 }
@@ -155,26 +159,43 @@ func (g *Gate[T]) PassBrief(c *Cost, on *Stream) bool {
 // those that were for the stream on. It needs no lock. If ops are held, the caller then calls Next.
 func (g *Gate[T]) EndBrief(device int64, on *Stream, takes int64) {
 	g.brief.Add(-device)
-	if takes > 0 {
-		on.ahead.Add(-takes)
-	}
+	on.add(-takes)
 }
 
-// Enter reports whether the op is sent at once. If not, the op is held, and the caller calls Next.
-func (g *Gate[T]) Enter(j *Job[T], now int64) (isSent bool) {
-	j.line = nil
+// A Passage is how an op got through the gate, and so how the op gives back its room.
+type Passage uint8
+
+// The passages.
+const (
+	Held    Passage = iota // not yet: Next will send the op, WithJob
+	Briefly                // by PassBrief; EndBrief follows
+	Loosely                // taking up no room, so that its Job is not needed again; EndLoose follows
+	WithJob                // End and Leave follow
+)
+
+// Enter sends an op or holds it. If the op is held, the caller calls Next.
+func (g *Gate[T]) Enter(j *Job[T], now int64) Passage {
 	g.forgive(now)
+	hasRoom := g.Held() == 0 && g.streamHasRoom(j, now) && g.lacking(j, now) == 0
+	// An eager op that finds no room is not counted, or a flood of such ops would leave no room for those that are held.
+	passes := hasRoom || (j.Eager && !g.atRisk(j, now))
+	g.backlog += g.charge(&j.Cost)
 	switch {
-	case g.Held() == 0 && g.streamHasRoom(j, now) && g.lacking(j, now) == 0:
-		g.send(j, now, true)
-	case j.Eager && !g.atRisk(j, now):
-		// Uncounted, or a flood of such ops would leave no room for those that are held.
-		g.send(j, now, false)
-	default:
+	case !passes:
 		g.hold(j, now)
+		return Held
+	case (hasRoom && j.needs() != 0) || j.Fills():
+		g.send(j, now, hasRoom)
+		return WithJob
 	}
-	g.backlog += g.charge(j)
-	return j.state == sent
+	j.Stream.add(j.Takes)
+	return Loosely
+}
+
+// EndLoose follows the end of an op that passed Loosely. The caller then calls Next.
+func (g *Gate[T]) EndLoose(c *Cost, on *Stream) {
+	g.backlog -= g.charge(c)
+	on.add(-c.Takes)
 }
 
 // atRisk reports whether the work ahead of an op, sent or held, threatens the op's deadline.
@@ -182,25 +203,24 @@ func (g *Gate[T]) atRisk(j *Job[T], now int64) bool {
 	return !j.outlasts(g.backlog+g.brief.Load(), now) || !g.streamHasRoom(j, now)
 }
 
-// outlasts reports whether the op's deadline is so far off that waiting for work is no threat,
-// even if the estimate of that work is well short.
+// RiskFactor is how many times the work ahead must fit before a deadline, to be no threat even if its estimate is well short.
+const RiskFactor = 4
+
 func (j *Job[T]) outlasts(work, now int64) bool {
-	return j.Deadline == Never || j.Deadline-now >= 4*work
+	return j.Deadline == Never || j.Deadline-now >= RiskFactor*work
 }
 
 // charge is the time for which the op takes whatever it needs the largest part of.
-func (g *Gate[T]) charge(j *Job[T]) int64 {
-	if j.Class == Brief {
-		return j.Device
+func (g *Gate[T]) charge(c *Cost) int64 {
+	if c.Class == Brief {
+		return c.Device
 	}
-	return max(j.Device, j.Takes/g.cfg.Lanes, CopyTime(j.Bytes), 1)
+	return max(c.Device, c.Takes/g.cfg.Lanes, CopyTime(c.Bytes), 1)
 }
 
 func (g *Gate[T]) send(j *Job[T], now int64, counted bool) {
 	j.state, j.sentAt = sent, now
-	if j.Stream != nil {
-		j.Stream.ahead.Add(j.Takes)
-	}
+	j.Stream.add(j.Takes)
 	if g.sent.Len() == 0 {
 		g.progressAt = now
 	}
@@ -222,7 +242,7 @@ func (g *Gate[T]) Withdraw(j *Job[T]) bool {
 	}
 	g.unhold(j)
 	j.state = gone
-	g.backlog -= g.charge(j)
+	g.backlog -= g.charge(&j.Cost)
 	return true
 }
 
@@ -260,7 +280,7 @@ func (g *Gate[T]) End(j *Job[T], s Sighting) estimate.Span {
 	}
 	// One kernel may take far longer for one tenant than for another.
 	if l := j.line; l != nil && took.Exact() && j.Bytes == 0 && !j.Endless && l.len() > 0 {
-		l.served += int64(float64(l.stride(g.charge(j))) * float64(took.AtMost-j.Takes) / float64(max(j.Takes, 1)))
+		l.served += int64(float64(l.stride(g.charge(&j.Cost))) * float64(took.AtMost-j.Takes) / float64(max(j.Takes, 1)))
 	}
 	g.end(j, s.Ended)
 	return took
@@ -277,11 +297,9 @@ func (g *Gate[T]) isOldestFilling(j *Job[T]) bool {
 
 func (g *Gate[T]) end(j *Job[T], now int64) {
 	j.state = ended
-	g.backlog -= g.charge(j)
+	g.backlog -= g.charge(&j.Cost)
 	g.uncount(j, now)
-	if j.Stream != nil {
-		j.Stream.ahead.Add(-j.Takes)
-	}
+	j.Stream.add(-j.Takes)
 	if j.Class != Brief {
 		g.sent.Remove(j.element)
 		g.progressAt = now

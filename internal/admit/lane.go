@@ -13,7 +13,7 @@
 //	   Withdraw, Refuse    Withdraw
 //
 // Every method that can make room or free the lead offers it to the head of the
-// queue. So whenever nobody leads, the queue is empty or its head does not fit.
+// queue. So whenever nobody leads, the queue is empty, or its head does not fit, or it is gathering.
 package admit
 
 // A Load is how much of a batch an op takes, or how much a batch may hold.
@@ -42,6 +42,8 @@ type Op[T comparable] struct {
 	Alone bool
 	// Tried says that the submitter will not wait for room.
 	Tried bool
+	// Patient ops wait for company while their lane is busy, as a batch runs its ops side by side.
+	Patient bool
 }
 
 // A Verdict is the answer to Join.
@@ -75,20 +77,21 @@ func (l *Lane[T]) led() bool {
 	return l.leader.ID != nobody
 }
 
-// Join adds an op. The turn is for Withdraw.
-func (l *Lane[T]) Join(op Op[T]) (Verdict, Turn) {
+// Join adds an op. The turn is for Withdraw. An op that ends the gathering has the head of the queue offered the lead.
+func (l *Lane[T]) Join(op Op[T]) (_ Verdict, _ Turn, wake T) {
 	switch taken := l.inFlight + l.Queued(); {
 	case l.refusing:
-		return Refused, 0
+		return Refused, 0, wake
 	case op.Tried && taken > 0 && taken+op.Cost > l.depth:
-		return Busy, 0
+		return Busy, 0, wake
 	}
-	if l.led() || l.queue.live > 0 || !l.fits(&op) {
-		return Waits, l.queue.push(op)
+	if l.led() || l.queue.live > 0 || !l.fits(&op) || (op.Patient && l.inFlight > 0) {
+		turn := l.queue.push(op)
+		return Waits, turn, l.offer()
 	}
 	l.leader = op
 	l.inFlight += op.Cost
-	return Leads, 0
+	return Leads, 0, wake
 }
 
 // fits lets an op that is too large for the bound run alone. TrySubmit must not block,
@@ -97,10 +100,15 @@ func (l *Lane[T]) fits(op *Op[T]) bool {
 	return l.inFlight == 0 || op.Tried || l.queue.tried > 0 || l.inFlight+op.Cost <= l.depth
 }
 
+// gathering reports whether the queue is only patient ops, too few to fill a batch, on a lane that is busy.
+func (l *Lane[T]) gathering() bool {
+	return l.inFlight > 0 && l.queue.patient == l.queue.live && l.queue.launches < int(l.batch.Launches)
+}
+
 // offer gives a vacant lead to the head of the queue. It returns whom to wake, or the zero T.
 func (l *Lane[T]) offer() (wake T) {
 	head := l.queue.head()
-	if l.led() || head == nil || !l.fits(head) {
+	if l.led() || head == nil || !l.fits(head) || l.gathering() {
 		return wake
 	}
 	l.leader, l.offered = l.queue.pop(), true

@@ -99,7 +99,7 @@ func (g *Gate[T]) Next(now int64) *Job[T] {
 			reserved |= lacks
 			continue
 		}
-		l.served, g.clock = max(l.served+l.stride(g.charge(j)), g.clock), max(g.clock, l.rank)
+		l.served, g.clock = max(l.served+l.stride(g.charge(&j.Cost)), g.clock), max(g.clock, l.rank)
 		g.unhold(j)
 		g.send(j, now, true)
 		return j
@@ -122,7 +122,7 @@ func (g *Gate[T]) rankLines(now int64) {
 		if l.next == nil {
 			continue
 		}
-		l.rank = max(l.served+l.stride(g.charge(l.next)), g.clock)
+		l.rank = max(l.served+l.stride(g.charge(&l.next.Cost)), g.clock)
 		if l.urgent {
 			l.rank -= g.cfg.Horizon // a head start over other shares too, which a flood soon uses up
 		}

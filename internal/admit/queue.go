@@ -20,7 +20,7 @@ type queue[T comparable] struct {
 	first   int // entries[first] is live, if any is
 	turns   Turn
 
-	live, cost, tried int
+	live, cost, launches, tried, patient int
 }
 
 func (q *queue[T]) head() *Op[T] {
@@ -43,6 +43,10 @@ func (q *queue[T]) push(op Op[T]) Turn {
 func (q *queue[T]) count(op *Op[T], sign int) {
 	q.live += sign
 	q.cost += sign * op.Cost
+	q.launches += sign * int(op.Load.Launches)
+	if op.Patient {
+		q.patient += sign
+	}
 	if op.Tried {
 		q.tried += sign
 	}

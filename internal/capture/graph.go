@@ -66,7 +66,7 @@ func newGraph(s *resource.Store, op *plan.Node, pool *Pool) (*Graph, error) {
 		res.Hold(poolRes)
 		b.pool = pool.body
 	}
-	if capturer, ok := s.Domain.Driver.(driver.Capturer); ok {
+	if capturer, ok := s.Domain.Driver.(driver.Capturer); ok && !b.isSmall() {
 		defer s.Domain.BeginCapture()()
 		if err := s.Domain.Call(func() error { return b.record(s, capturer) }); err != nil {
 			return nil, err
@@ -74,6 +74,15 @@ func newGraph(s *resource.Store, op *plan.Node, pool *Pool) (*Graph, error) {
 	}
 	g.handle.Adopt(res)
 	return g, nil
+}
+
+// smallGraph is the most steps that are quicker to send along with other ops than as a graph of their own.
+const smallGraph = 18
+
+// isSmall reports whether a replay is laid out as the graph's own commands. It can then share a
+// batch with other ops, and run beside them.
+func (b *body) isSmall() bool {
+	return b.plan.Customs == 0 && b.plan.Launches > 0 && len(b.plan.Steps) <= smallGraph
 }
 
 // lay checks op and retains what it uses.

@@ -2,6 +2,7 @@ package capture
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/gpuasync/gpuasync/internal/driver"
 	"github.com/gpuasync/gpuasync/internal/plan"
@@ -36,9 +37,12 @@ func (g *Graph) Replay(settings []Setting) plan.Op[plan.Void] {
 	if b.pool != nil {
 		step.Uses = b.pool.appendUses(step.Uses)
 	}
-	if b.native != nil {
+	switch {
+	case b.native != nil:
 		step.Commands = 1 + p.Cost/graphNodesPerCommand
-	} else {
+	case b.isSmall() && err == nil:
+		step.Inline = b.commands(nodes)
+	default:
 		step.UserCode = p.UserCode
 	}
 	op := plan.New[plan.Void](step)
@@ -71,6 +75,20 @@ func (b *body) bind(settings []Setting) ([]driver.Launch, error) {
 		}
 	}
 	return nodes, nil
+}
+
+// commands is those of the graph's steps, with nodes for the launches that have params.
+func (b *body) commands(nodes []driver.Launch) []driver.Command {
+	if len(nodes) == 0 {
+		return b.plan.Commands
+	}
+	commands := slices.Clone(b.plan.Commands)
+	for i := range commands {
+		if b.plan.Steps[i].Params() != nil {
+			commands[i].Launch, nodes = nodes[0], nodes[1:]
+		}
+	}
+	return commands
 }
 
 func (b *body) replay(c *plan.Cursor, nodes []driver.Launch) error {

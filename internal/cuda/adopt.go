@@ -12,7 +12,7 @@ import (
 var _ driver.Adopter = (*device)(nil)
 
 // An adoptiveStream is a stream whose handle is at times another library's. Its counter and
-// its chains serve one handle after another.
+// its graphs serve one handle after another.
 type adoptiveStream struct {
 	*stream
 	home cu.Stream

@@ -3,57 +3,28 @@ package cuda
 import (
 	"errors"
 	"math/bits"
-	"slices"
-	"sync"
 
 	"github.com/gpuasync/gpuasync/internal/cu"
 	"github.com/gpuasync/gpuasync/internal/driver"
 )
 
-const (
-	// A run of launches is cut into chains whose lengths are powers of two in this range.
-	shortestChain, longestChain = 4, 64
+// A run of launches is cut into chains whose lengths are powers of two in this range.
+const shortestChain, longestChain = 4, 64
 
-	// maxChainFailures in a row end fusing on a stream. Each costs a build.
-	maxChainFailures = 3
-)
-
-// errNotNow says that a graph would have to be built at a bad time. Plain launches stand in for it.
+// errNotNow says that a graph would have to be built at a bad time, or has no room. Plain launches stand in for it.
 var errNotNow = errors.New("the graph is not built yet")
-
-// chains is a stream's graphs of kernels in a row, each built on first use.
-type chains struct {
-	// mu is contended only by a module's Unload.
-	mu       sync.Mutex
-	byLength [longestParcel + 1]*chainSet
-	nodes    int
-	failures int
-}
-
-func (c *chains) drop() (err error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, set := range c.byLength {
-		if set != nil {
-			err = errors.Join(err, set.destroy())
-		}
-	}
-	clear(c.byLength[:])
-	c.nodes = 0
-	return err
-}
 
 // LaunchAll has the effect of Launch on each in turn. The first done are on the stream,
 // fused of them in graphs. On an error, launches[done] is the one that failed.
 func (s *stream) LaunchAll(launches []driver.Launch, when driver.Conditions) (done, fused int, err error) {
-	s.chains.mu.Lock()
-	defer s.chains.mu.Unlock()
+	s.graphs.mu.Lock()
+	defer s.graphs.mu.Unlock()
 	for done < len(launches) {
 		run := launches[done:]
-		run = run[:s.chains.nextRun(run)]
+		run = run[:s.graphs.nextRun(run)]
 		var refused *launch
 		if len(run) >= shortestChain {
-			if refused, err = s.launchChain(run, when); err == nil {
+			if refused, err = s.launchGraph(chainOf(len(run)), run, when); err == nil {
 				done, fused = done+len(run), fused+len(run)
 				continue
 			}
@@ -91,73 +62,86 @@ func (s *stream) launchOne(l *launch, when driver.Conditions) error {
 }
 
 // nextRun is the length of the longest chain that launches begin with, or 1.
-func (c *chains) nextRun(launches []driver.Launch) int {
+func (c *graphCache) nextRun(launches []driver.Launch) int {
 	n, most := 0, min(len(launches), longestChain)
 	for n < most && launches[n].(*launch).fn.fusable() {
 		n++
 	}
-	if n < shortestChain || c.failures >= maxChainFailures {
+	if n < shortestChain || c.failures >= maxGraphFailures {
 		return 1
 	}
 	return 1 << (bits.Len(uint(n)) - 1)
 }
 
-// launchChain enqueues all of run or none. If one launch is to blame, it says which.
-func (s *stream) launchChain(run []driver.Launch, when driver.Conditions) (refused *launch, err error) {
-	c := &s.chains
-	if c.byLength[len(run)] == nil {
-		c.byLength[len(run)] = new(chainSet)
-	}
-	set := c.byLength[len(run)]
-	chain := set.choose(run, c.nodes < maxNodes)
-	if chain == nil {
-		// Now and then a new graph makes the driver wait for every running kernel.
-		if when.Lengthy {
-			return nil, errNotNow
-		}
+// launchGraph enqueues all of run or none. If one launch is to blame, it says which.
+func (s *stream) launchGraph(of shape, run []driver.Launch, when driver.Conditions) (refused *launch, err error) {
+	c := &s.graphs
+	c.launches++
+	g, build := c.choose(of, run)
+	// Now and then a new graph makes the driver wait for every running kernel.
+	switch {
+	case build && !when.Lengthy && c.makeRoom(len(run)):
 		if when.Blocking == driver.NonBlocking {
 			return nil, errWouldBlock
 		}
 		defer s.dev.stall()()
-		chain = new(executable)
-		set.chains, c.nodes = append(set.chains, chain), c.nodes+len(run)
-	}
-	if refused, err = s.fillChain(chain, run); err == nil {
-		err = s.api.LaunchGraph(s.handle, chain.exec)
+		g = c.add(of, len(run))
+		refused, err = s.build(g, run)
+	case g == nil:
+		return nil, errNotNow
+	default:
+		refused, err = g.set(run)
 	}
 	if err == nil {
-		c.failures = 0
+		err = s.api.LaunchGraph(s.handle, g.exec)
+	}
+	if err == nil {
+		c.failures, g.usedAt = 0, c.launches
 		return nil, nil
 	}
-	set.chains, c.nodes = slices.DeleteFunc(set.chains, func(other *executable) bool { return other == chain }), c.nodes-len(run)
 	if errors.Is(err, driver.ErrOutOfMemory) {
 		refused = nil
 	} else if refused == nil || refused.reused || refused.fn.padding {
 		c.failures++
 	}
-	return refused, errors.Join(err, chain.destroy())
+	return refused, errors.Join(err, c.remove(g))
 }
 
-// fillChain gives chain the launches of run, building it if need be.
-func (s *stream) fillChain(chain *executable, run []driver.Launch) (refused *launch, err error) {
-	if chain.exec != 0 {
-		return chain.set(run)
-	}
+// build instantiates g with the launches of run.
+func (s *stream) build(g *cachedGraph, run []driver.Launch) (refused *launch, err error) {
 	defer s.api.SetCaptureMode(s.api.Relax())
-	chain.api = s.api
-	if chain.template, err = s.api.NewGraph(); err != nil {
+	g.api = s.api
+	if g.template, err = s.api.NewGraph(); err != nil {
 		return nil, err
 	}
-	var after []cu.GraphNode
-	for i := range run {
-		l := run[i].(*launch)
-		node, err := s.api.AddKernelNode(chain.template, after, chain.params.of(l))
+	// add makes the next launch a node that follows others, and returns that node alone.
+	add := func(after []cu.GraphNode) []cu.GraphNode {
 		if err != nil {
-			return l, err
+			return nil
 		}
-		chain.track(node, l)
-		after = append(after[:0], node)
+		refused = run[len(g.nodes)].(*launch)
+		var node cu.GraphNode
+		node, err = s.api.AddKernelNode(g.template, after, g.params.of(refused))
+		g.track(node, refused)
+		return []cu.GraphNode{node}
 	}
-	chain.exec, err = s.api.Instantiate(chain.template)
+	var head, ends []cu.GraphNode
+	if g.shape.head {
+		head = add(nil)
+	}
+	for range g.shape.width {
+		end := head
+		for range g.shape.depth {
+			end = add(end)
+		}
+		ends = append(ends, end...)
+	}
+	if g.shape.tail {
+		add(ends)
+	}
+	if err != nil {
+		return refused, err
+	}
+	g.exec, err = s.api.Instantiate(g.template)
 	return nil, err
 }

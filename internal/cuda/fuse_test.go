@@ -112,7 +112,7 @@ func TestFusingFallsBack(t *testing.T) {
 func TestFusingGivesUpOnAStream(t *testing.T) {
 	l := newLedger(fakeRig(t))
 	l.fake.Fail("cuGraphInstantiateWithFlags", cudaffi.ErrNotSupported, 0, standin.Always)
-	l.wantCalls(map[string]int32{"cuGraphCreate": maxChainFailures}, func() { l.launchAll(l.affines(640), 0) })
+	l.wantCalls(map[string]int32{"cuGraphCreate": maxGraphFailures}, func() { l.launchAll(l.affines(640), 0) })
 	l.check()
 }
 

@@ -16,7 +16,7 @@ var errWouldBlock = errors.New("the driver may block")
 const queueCommands = 896
 
 func (*stream) BatchLimits() driver.BatchLimits {
-	return driver.BatchLimits{Commands: 4 * longestChain, Launches: longestChain, Signals: 8, Queue: queueCommands}
+	return driver.BatchLimits{Commands: 4 * longestChain, Launches: longestChain, Signals: 8, Queue: queueCommands, SideBySide: true}
 }
 
 func (s *stream) Issue(b *driver.Batch) {
@@ -26,8 +26,6 @@ func (s *stream) Issue(b *driver.Batch) {
 		}
 	}
 }
-
-func signalled(uint64) error { return nil }
 
 func (s *stream) forgetLaunches() {
 	clear(s.launches)
@@ -42,25 +40,22 @@ func (s *stream) issueGroup(b *driver.Batch) error {
 		group = s.byKernel(group)
 		defer clear(group)
 	}
-	signal := s.Signal
 	for len(group) > 0 {
 		n, sent := len(group), false
 		if !b.Crowded && s.dev.helpers != nil {
-			if n = s.parcel.pack(group); n > 0 {
-				ends := uint64(0)
-				if n == len(group) && s.listener == nil {
-					ends = seq
-				}
-				var err error
-				if sent, err = s.send(ends, b.Conditions); err != nil {
-					return err
-				}
-				if sent && ends != 0 {
-					signal = signalled
-				}
+			n = max(s.parcel.pack(group), 1)
+			// The group's last parcel writes the counter itself, unless a host function must.
+			signals := n == len(group) && s.listener == nil
+			var err error
+			if sent, err = s.send(seq, signals, b.Conditions); err != nil {
+				return err
+			}
+			if sent && signals {
+				b.SignalGroup(func(uint64) error { return nil })
+				return nil
 			}
 		}
-		if n = max(n, 1); !sent {
+		if !sent {
 			if err := s.issuePlainly(group[:n], b); err != nil {
 				return err
 			}
@@ -68,7 +63,7 @@ func (s *stream) issueGroup(b *driver.Batch) error {
 		}
 		group = group[n:]
 	}
-	b.SignalGroup(signal)
+	b.SignalGroup(s.Signal)
 	return nil
 }
 

@@ -148,7 +148,7 @@ func (m *module) Global(name string) (*driver.Memory, error) {
 	return nil, fmt.Errorf("%w: global %q", driver.ErrNotFound, name)
 }
 
-// Unload first drops every chain, since any may have held one of these kernels.
+// Unload first drops every cached graph, since any may have held one of these kernels.
 // Rebuilding them costs little beside the unload, which stalls the whole GPU.
 func (m *module) Unload() error {
 	api := m.dev.api
@@ -156,7 +156,7 @@ func (m *module) Unload() error {
 	defer api.SetCaptureMode(api.Relax())
 	var err error
 	for s := range m.dev.streams.Range {
-		err = errors.Join(err, s.(*stream).chains.drop())
+		err = errors.Join(err, s.(*stream).graphs.drop())
 	}
 	return errors.Join(err, api.UnloadModule(m.handle))
 }

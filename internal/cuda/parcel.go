@@ -1,12 +1,5 @@
 package cuda
 
-// A parcel is works that go to the driver as one graph launch, copies and signals included:
-//
-//	gather ─▶ kernels of each work ─▶ scatter and signal
-//
-// The helpers need a free multiprocessor where a copy engine or a counter write would not,
-// so only brief works on a calm device are parcelled.
-
 import (
 	"errors"
 	"math/bits"
@@ -15,11 +8,21 @@ import (
 	"github.com/gpuasync/gpuasync/internal/driver"
 )
 
+// A parcel is works that go to the driver as one graph launch, copies and signals included:
+//
+//	         ┌─▶ kernels of one work ─────┐
+//	gather ──┼─▶ kernels of another ──────┼─▶ scatter and signal
+//	         └─▶ …                  ──────┘
+//
+// Works that are independent are branches, which the GPU runs side by side. Works that each follow
+// the last make one chain. The helpers that gather and scatter need a free multiprocessor, where a
+// copy engine or a counter write would not, so parcels are only for brief works on a device that is not crowded.
+
 const (
 	// A longer run of launches starts sooner in pieces.
-	mostLaunchesInWork = 16
-	mostMovesInWork    = 8
-	longestParcel      = 80
+	mostLaunchesInWork   = 16
+	mostMovesInWork      = 8
+	mostLaunchesInParcel = longestChain
 )
 
 // A request is a work of the form: small uploads, launches, small downloads.
@@ -66,6 +69,7 @@ func mayMoveAtOnce(moves []driver.Command) bool {
 type parcel struct {
 	works           []*driver.Work
 	requests        []request
+	chained         bool // each request follows the last
 	gather, scatter []move
 	launches        []driver.Launch
 	helpers         []*helperLaunch
@@ -76,13 +80,16 @@ type parcel struct {
 // pack takes as many of the first works as fit in one parcel, and reports how many.
 func (p *parcel) pack(works []*driver.Work) int {
 	p.requests = p.requests[:0]
-	nodes, gathers, scatters := 2, 0, 0
-	for _, w := range works {
+	p.chained = len(works) > 1 && works[1].Follows
+	launches, gathers, scatters := 0, 0, 0
+	for i, w := range works {
 		r, ok := requestOf(w)
-		// Its uploads would come before the earlier works, or their downloads after it.
-		jumps := w.Follows && len(p.requests) > 0 && (len(r.gather) > 0 || scatters > 0)
-		nodes, gathers, scatters = nodes+len(r.launches), gathers+len(r.gather), scatters+len(r.scatter)
-		if !ok || jumps || nodes > longestParcel || max(gathers, scatters) > mostMoves {
+		// In a chain, a work's uploads would come before the earlier works, and their downloads after it.
+		if i > 0 && (w.Follows != p.chained || (p.chained && len(r.gather)+scatters > 0)) {
+			break
+		}
+		launches, gathers, scatters = launches+len(r.launches), gathers+len(r.gather), scatters+len(r.scatter)
+		if !ok || launches > mostLaunchesInParcel || max(gathers, scatters) > mostMoves {
 			break
 		}
 		p.requests = append(p.requests, r)
@@ -106,51 +113,84 @@ func appendMoves(moves []move, commands []driver.Command) []move {
 	return moves
 }
 
-// paddedLength rounds up to three significant bits, so that few lengths of chain are needed.
-func paddedLength(n int) int {
+// padded rounds up to three significant bits, so that few shapes of graph are needed.
+func padded(n int) int {
 	step := 1 << max(bits.Len(uint(n))-3, 0)
 	return (n + step - 1) / step * step
 }
 
-// layOut lists the parcel's launches. Unless it is 0, sharedSeq ends a parcel of Short works.
-func (s *stream) layOut(p *parcel, sharedSeq uint64) {
+// layOut lists the parcel's launches for a graph of the shape that it returns. Unless seq is 0, the last writes it to the counter.
+func (s *stream) layOut(p *parcel, seq uint64) (of shape) {
 	p.launches, p.helpersUsed, p.gather, p.scatter = p.launches[:0], 0, p.gather[:0], p.scatter[:0]
+	p.padding = launch{fn: s.dev.helpers.nothing, blocks: [3]uint32{1, 1, 1}, threads: [3]uint32{1, 1, 1}}
 	for _, r := range p.requests {
-		p.gather = appendMoves(p.gather, r.gather)
+		p.gather, p.scatter = appendMoves(p.gather, r.gather), appendMoves(p.scatter, r.scatter)
 	}
-	if len(p.gather) > 0 {
+	if of.head = len(p.gather) > 0; of.head {
 		p.launches = append(p.launches, s.mover(p.helper(), p.gather, 0))
 	}
-	for _, r := range p.requests {
-		p.launches, p.scatter = appendLaunches(p.launches, r.launches), appendMoves(p.scatter, r.scatter)
+	first := len(p.launches)
+	if p.chained {
+		for _, r := range p.requests {
+			p.launches = appendLaunches(p.launches, r.launches)
+		}
+		of.width, of.depth = 1, padded(len(p.launches)-first)
+	} else {
+		of.width, of.depth = p.layBranches()
 	}
-	if sharedSeq != 0 || len(p.scatter) > 0 {
-		p.launches = append(p.launches, s.mover(p.helper(), p.scatter, sharedSeq))
+	p.padTo(first + of.width*of.depth)
+	if of.tail = seq != 0 || len(p.scatter) > 0; of.tail {
+		p.launches = append(p.launches, s.mover(p.helper(), p.scatter, seq))
 	}
-	// The padding goes before the last node, which so keeps its kernel whatever the count.
-	p.padding = launch{fn: s.dev.helpers.nothing, blocks: [3]uint32{1, 1, 1}, threads: [3]uint32{1, 1, 1}}
-	for want := paddedLength(len(p.launches)); len(p.launches) < want; {
-		p.launches = slices.Insert(p.launches, len(p.launches)-1, driver.Launch(&p.padding))
+	return of
+}
+
+// layBranches makes every branch as deep as the longest request. Shorter requests share a branch,
+// since a node of padding costs as much to send as any other.
+func (p *parcel) layBranches() (width, depth int) {
+	left := p.requests
+	slices.SortStableFunc(left, func(a, b request) int { return len(b.launches) - len(a.launches) })
+	for depth = len(left[0].launches); len(left) > 0; width++ {
+		end := len(p.launches) + depth
+		p.launches, left = appendLaunches(p.launches, left[0].launches), left[1:]
+		for len(left) > 0 && len(p.launches)+len(left[len(left)-1].launches) <= end {
+			p.launches, left = appendLaunches(p.launches, left[len(left)-1].launches), left[:len(left)-1]
+		}
+		p.padTo(end)
+	}
+	return padded(width), depth
+}
+
+func (p *parcel) padTo(launches int) {
+	for len(p.launches) < launches {
+		p.launches = append(p.launches, &p.padding)
 	}
 }
 
 // send enqueues all of the packed parcel or none. Its only error is errWouldBlock: after
 // any other, plain commands follow and report whatever is wrong.
-func (s *stream) send(sharedSeq uint64, when driver.Conditions) (sent bool, _ error) {
+func (s *stream) send(seq uint64, signals bool, when driver.Conditions) (sent bool, _ error) {
 	p := &s.parcel
-	s.layOut(p, sharedSeq)
+	if len(p.works) == 0 {
+		return false, nil
+	}
+	if !signals {
+		seq = 0
+	}
+	of := s.layOut(p, seq)
 	defer func() { clear(p.launches); clear(p.requests) }()
 	if len(p.launches) < 2 {
 		return false, nil
 	}
-	s.chains.mu.Lock()
-	defer s.chains.mu.Unlock()
-	if s.chains.failures >= maxChainFailures {
+	s.graphs.mu.Lock()
+	defer s.graphs.mu.Unlock()
+	if s.graphs.failures >= maxGraphFailures {
 		return false, nil
 	}
-	refused, err := s.launchChain(p.launches, when)
+	refused, err := s.launchGraph(of, p.launches, when)
 	if err != nil {
-		if s.suspect = refused; errors.Is(err, errWouldBlock) {
+		s.suspect = refused
+		if errors.Is(err, errWouldBlock) {
 			return false, err
 		}
 		return false, nil

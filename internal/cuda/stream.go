@@ -36,7 +36,7 @@ type stream struct {
 	dev      *device
 	flag     counter
 	listener *listener
-	chains   chains
+	graphs   graphCache
 	// Scratch for Issue.
 	launches []driver.Launch
 	sorted   []*driver.Work
@@ -107,8 +107,8 @@ func (s *stream) Sync() error {
 }
 
 func (s *stream) Destroy() error {
-	// The stream stays listed until its chains are gone, for Unload to wait on.
-	err := s.chains.drop()
+	// The stream stays listed until its graphs are gone, for Unload to wait on.
+	err := s.graphs.drop()
 	s.dev.streams.Delete(s)
 	if s.listener != nil {
 		s.listener.close()

@@ -16,14 +16,24 @@ func (d *Domain) Aside(ctx context.Context, mayWait, slow bool, calls func() err
 	switch {
 	case stalled && !mayWait:
 		return driver.ErrBusy
-	case !mayWait || (!stalled && (!slow || ctx.Done() == nil)):
+	case !mayWait || (slow && !stalled && ctx.Done() == nil):
 		return calls()
+	case !slow && !stalled:
+		// A goroutine that waits for a turn holds no thread, as one that waits in the driver does.
+		select {
+		case d.quickCalls <- struct{}{}:
+		case <-ctx.Done():
+			return promise.ContextError(ctx)
+		}
+		defer func() { <-d.quickCalls }()
+		if !d.Traffic.Stalled() {
+			return calls()
+		}
 	}
 	var outcome promise.Cell[struct{}]
 	d.Active.Enter()
 	go func() {
 		defer d.Active.Leave()
-		// A goroutine that waits here holds no thread, as one in the driver does.
 		d.aside.Lock()
 		defer d.aside.Unlock()
 		if outcome.Resolved() {

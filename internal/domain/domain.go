@@ -46,7 +46,9 @@ type Domain struct {
 	failure  atomic.Pointer[error]
 	sessions threadSet
 	cleanups threadSet
-	aside    sync.Mutex // held across the calls of Aside
+	aside    sync.Mutex // held across the calls of Aside that may block
+	// quickCalls bounds the other calls of Aside that are in the driver at once.
+	quickCalls chan struct{}
 
 	_ [64]byte
 	// Active counts what Close must wait for.
@@ -59,6 +61,7 @@ var lastID atomic.Uint64
 // New makes the domain of a provider's device, whose owner then calls Arrive. logger may be nil.
 func New(drv driver.Device, work Workload, logger *slog.Logger) *Domain {
 	d := &Domain{Driver: drv, Info: drv.Info(), ID: lastID.Add(1), Work: work, Log: slog.New(slog.DiscardHandler)}
+	d.quickCalls = make(chan struct{}, 4)
 	if c, ok := drv.(driver.Contended); ok {
 		d.Traffic = c.Traffic()
 	}

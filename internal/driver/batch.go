@@ -127,6 +127,8 @@ type BatchLimits struct {
 	Signals int
 	// Queue is how many commands the stream takes at once. Past that, issuing may take any time.
 	Queue int
+	// SideBySide says that a batch's independent Brief works run at the same time, so that it pays to let them gather.
+	SideBySide bool
 }
 
 // PlainLimits suits a stream with no cheaper way than one command at a time.

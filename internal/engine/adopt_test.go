@@ -8,6 +8,7 @@ import (
 
 	"github.com/gpuasync/gpuasync/devctx"
 	"github.com/gpuasync/gpuasync/internal/cuda"
+	"github.com/gpuasync/gpuasync/internal/estimate"
 	"github.com/gpuasync/gpuasync/internal/plan"
 	"github.com/gpuasync/gpuasync/internal/testkit/standin"
 	"github.com/gpuasync/gpuasync/internal/testkit/testdev"
@@ -39,20 +40,15 @@ func TestAFullAdoptedStreamKeepsNoSubmitter(t *testing.T) {
 	r.ok(testdev.ErrOf(tried.Await(r.ctx)))
 }
 
-func TestTimesOnAnAdoptedStreamTeachOtherLanesNothing(t *testing.T) {
+func TestTimeBehindAnAdoptedStreamsOwnerIsNotLearned(t *testing.T) {
 	standin.Install(t)
 	r := hookedRig(t, cuda.Provider{}, func(string) error { return nil })
-	fill := r.words(1).Fill(1)
-	for _, tc := range []struct {
-		on     devctx.Target
-		learns bool
-	}{{r.adopt(), false}, {r.stream(), true}} {
-		for range 20 {
-			r.ok(testdev.ErrOf(fill.Run(r.ctx, tc.on)))
-		}
-		if learned := r.engine().Expected(plan.Op[ops.Void](fill).Node()); (learned > 0) != tc.learns {
-			t.Errorf("the op is expected to take %d ns; should it have been learned: %t", learned, tc.learns)
-		}
+	launch, stream := r.kernel("delay").Launch(oneThread, uint64(3*estimate.Assumed)), r.adopt()
+	for range 10 {
+		r.ok(testdev.ErrOf(launch.Run(r.ctx, stream)))
+	}
+	if learned := r.engine().Expected(plan.Op[ops.Void](launch).Node()); learned > estimate.Assumed {
+		t.Errorf("the op is expected to take %d ns, all of which may have been the owner's", learned)
 	}
 }
 

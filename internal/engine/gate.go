@@ -29,15 +29,6 @@ type gate struct {
 	everHeld atomic.Uint64
 }
 
-// A passage is how an op got through the gate, and so how the op gives back its room.
-type passage uint8
-
-const (
-	notPassed passage = iota
-	briefly           // by PassBrief
-	withJob           // as the job in its draft
-)
-
 func (d *Device) openGate() {
 	g := &d.gate
 	g.own.Weight, g.timerAt = 1, admit.Never
@@ -66,7 +57,7 @@ func (s *submission) passGate(ctx context.Context, t Target) error {
 		s.stream = &d.fixed.atGate
 	}
 	if g.machine.PassBrief(&s.cost, s.stream) {
-		s.passage = briefly
+		s.passage = admit.Briefly
 		return nil
 	}
 	return s.waitAtGate(ctx, t)
@@ -83,10 +74,12 @@ func (s *submission) waitAtGate(ctx context.Context, t Target) error {
 	}
 	if deadline, ok := ctx.Deadline(); ok {
 		d.job.Deadline = now + int64(min(time.Until(deadline), 1<<62))
+	} else if backlog := s.dev.cfg.Backlog; s.mode == trying && backlog > 0 {
+		d.job.Deadline = now + admit.RiskFactor*int64(backlog) // at risk once more than the backlog is ahead
 	}
-	s.passage = withJob
 	g.mu.Lock()
-	if g.machine.Enter(&d.job, now) {
+	s.passage = g.machine.Enter(&d.job, now)
+	if s.passage != admit.Held {
 		g.mu.Unlock()
 		return nil
 	}
@@ -102,6 +95,7 @@ func (s *submission) waitAtGate(ctx context.Context, t Target) error {
 	if s.mode != trying {
 		select {
 		case <-d.wake:
+			s.passage = admit.WithJob
 			return nil
 		case <-ctx.Done():
 			err = promise.ContextError(ctx)
@@ -114,6 +108,7 @@ func (s *submission) waitAtGate(ctx context.Context, t Target) error {
 	g.releaseAndUnlock(reactor.Now())
 	if !wasHeld {
 		<-d.wake
+		s.passage = admit.WithJob
 		if s.mode == trying {
 			return nil
 		}
@@ -163,7 +158,7 @@ func (g *gate) ended(l *lane, chain *reactor.Entry, seen admit.Sighting) (took e
 	for e := chain; e != nil; e = e.Next {
 		switch s, _ := e.Owner.(*submission); {
 		case s == nil:
-		case s.passage == briefly:
+		case s.passage == admit.Briefly:
 			device += s.cost.Device
 			if s.stream != nil {
 				takes += s.cost.Takes
@@ -173,7 +168,9 @@ func (g *gate) ended(l *lane, chain *reactor.Entry, seen admit.Sighting) (took e
 				g.mu.Lock()
 				locked = true
 			}
-			if span := g.machine.End(&s.draft.job, seen); e == chain {
+			if s.passage == admit.Loosely {
+				g.machine.EndLoose(&s.cost, s.stream)
+			} else if span := g.machine.End(&s.draft.job, seen); e == chain {
 				took = span
 			}
 		}
@@ -191,18 +188,17 @@ func (g *gate) ended(l *lane, chain *reactor.Entry, seen admit.Sighting) (took e
 
 // leaveGate gives back the room that the op still has: all of it if the op never ran, and else that of its staging.
 func (s *submission) leaveGate() {
-	g := &s.dev.gate
-	switch {
-	case s.passage == notPassed || (s.retired && s.cost.Bytes == 0):
+	if s.passage == admit.Held || (s.retired && (s.passage != admit.WithJob || s.cost.Bytes == 0)) {
 		return
-	case s.passage == briefly && s.stream != nil:
-		g.machine.EndBrief(s.cost.Device, s.stream, s.cost.Takes)
-	case s.passage == briefly:
-		g.machine.EndBrief(s.cost.Device, nil, 0)
 	}
-	now := reactor.Now()
+	g, now := &s.dev.gate, reactor.Now()
 	g.mu.Lock()
-	if s.passage == withJob {
+	switch s.passage {
+	case admit.Briefly:
+		g.machine.EndBrief(s.cost.Device, s.stream, s.cost.Takes)
+	case admit.Loosely:
+		g.machine.EndLoose(&s.cost, s.stream)
+	default:
 		g.machine.Leave(&s.draft.job, now)
 	}
 	g.releaseAndUnlock(now)

@@ -71,12 +71,13 @@ type lane struct {
 func (l *lane) join(ctx context.Context, s *submission) (leads bool) {
 	op, done := l.admission(s), ctx.Done()
 	verdict, popular := admit.Busy, false
+	var next *submission
 	l.mu.Lock()
 	if !s.counted {
 		l.submitted++
 	}
 	if !l.turnsAway(s) {
-		verdict, s.draft.turn = l.queue.Join(op)
+		verdict, s.draft.turn, next = l.queue.Join(op)
 	}
 	switch verdict {
 	case admit.Leads:
@@ -85,7 +86,7 @@ func (l *lane) join(ctx context.Context, s *submission) (leads bool) {
 		popular = l.relays.note(done)
 	}
 	refusal := l.refusal
-	l.unlockAndOffer(nil)
+	l.unlockAndOffer(next)
 
 	switch verdict {
 	case admit.Leads:
@@ -130,6 +131,9 @@ func (l *lane) admission(s *submission) admit.Op[*submission] {
 	}
 	if !s.sharesSignal() {
 		op.Load.Signals = 1
+	} else if s.mode == running && p.Launches > 0 && !p.Urgent {
+		// The submitter of a Run waits for the lane's work anyway.
+		op.Patient = l.limits.SideBySide && l.unordered && l.long.ops.Load() == 0
 	}
 	return op
 }
@@ -170,10 +174,10 @@ func (l *lane) resign(extra int) (handedOver bool) {
 }
 
 // vacate gives back the room of ops that have ended.
-func (l *lane) vacate(ops, cost int) {
+func (l *lane) vacate(ops, commands int) {
 	l.load.Add(int32(-ops))
 	l.mu.Lock()
-	l.unlockAndOffer(l.queue.Vacate(cost))
+	l.unlockAndOffer(l.queue.Vacate(commands))
 }
 
 // withdraw takes s out of the queue, unless a leader or refuseAll got there first.

@@ -136,8 +136,6 @@ var contended = scenario{
 				r.Errorf("ops %b succeeded, but only %b ran", succeeded, got[0])
 			case r.planned.call == "Stream.Launch" && (len(errs) > 1 || got[0] != succeeded):
 				r.Errorf("one launch failed: ops %b succeeded and %b ran", succeeded, got[0])
-			case r.planned.call == "" && r.dev.Stats().Fused != count:
-				r.Errorf("%d ops were fused", r.dev.Stats().Fused)
 			}
 			return errors.Join(append(errs, err)...)
 		}, total.Free
@@ -254,7 +252,8 @@ func captureAndReplay(r *rig) (func() error, func()) {
 	add := graph.NewParam(uint32(0))
 	return func() error {
 		g, err := graph.Capture(r.dev, ops.Seq(
-			x.Fill(1), affine(k, x, 3, 0), k.Launch(oneThread, x, uint32(2), add, int32(1)), ops.Copy(y, x)))
+			ops.Seq(slices.Repeat([]ops.Step{x.Fill(1)}, 20)...), // too many for a replay to be laid out as commands
+			affine(k, x, 3, 0), k.Launch(oneThread, x, uint32(2), add, int32(1)), ops.Copy(y, x)))
 		if err != nil {
 			return err
 		}

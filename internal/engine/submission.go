@@ -103,7 +103,7 @@ type submission struct {
 	// holders are the submitter and the op's own end. The last to let go recycles the submission.
 	holders atomic.Int32
 	mode    mode
-	passage passage
+	passage admit.Passage
 	// known says that the op's time on the device can be foreseen.
 	known bool
 	// counted says that Stats has the op among those submitted, before any lane does.

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 
+	"github.com/gpuasync/gpuasync/internal/admit"
 	"github.com/gpuasync/gpuasync/internal/driver"
 	"github.com/gpuasync/gpuasync/internal/plan"
 	"github.com/gpuasync/gpuasync/internal/promise"
@@ -66,7 +67,7 @@ func Submit[T any](ctx context.Context, t Target, op plan.Op[T], blocking driver
 	case accepted:
 		if s.state.Load() == issued {
 			f.seq, f.since = s.entry.Seq, s.entry.Since
-			if !s.needsDraft && s.passage != withJob {
+			if !s.needsDraft && s.passage != admit.WithJob {
 				s.dropDraft()
 			}
 		}

@@ -28,6 +28,8 @@ type Custom struct {
 	Kind uint64
 	// Inner is the plan that the step replays, if any.
 	Inner *Plan
+	// Inline, if set, stands in for the step: it is the commands of Inner's steps.
+	Inline []driver.Command
 	// Uploaded and Downloaded are the bytes that Enqueue copies.
 	Uploaded, Downloaded int
 	// UserCode marks a step whose Enqueue may call the user's function.

@@ -164,6 +164,10 @@ func (p *Plan) addCustom(step Step, c *Custom, kept bool) {
 	for _, u := range c.Uses {
 		p.use(u)
 	}
+	if c.Inline != nil {
+		p.addInline(step, c)
+		return
+	}
 	if c.Start != nil {
 		step.Output = int32(len(p.starts))
 		p.starts = append(p.starts, start{step.node, None, kept})
@@ -186,6 +190,18 @@ func (p *Plan) addCustom(step Step, c *Custom, kept bool) {
 	}
 	p.Uploaded += c.Uploaded
 	p.Downloaded += c.Downloaded
+}
+
+func (p *Plan) addInline(step Step, c *Custom) {
+	inner := c.Inner
+	for i, command := range c.Inline {
+		p.Steps, p.Commands = append(p.Steps, step), append(p.Commands, command)
+		if kind := inner.Steps[i].kind; kind != 0 {
+			p.addKind(kind)
+		}
+	}
+	p.Cost, p.Launches, p.Short = p.Cost+inner.Cost-1, p.Launches+inner.Launches, p.Short && inner.Short
+	p.Uploaded, p.Downloaded = p.Uploaded+inner.Uploaded, p.Downloaded+inner.Downloaded
 }
 
 // fewUses is how many uses are quicker to scan than to index.

@@ -62,7 +62,7 @@ func (w *world) addSubmitter(o, before *op) {
 		l.watch.Push(&first.entry, &o.entry)
 	})
 	if o.spins {
-		w.addSpin(a, o, estimate.Duration{})
+		w.addSpin(a, o, nil)
 	}
 	if w.whole {
 		a.then("Arm", func() { w.poking(l.watch.Arm); a.finish() })

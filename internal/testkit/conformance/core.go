@@ -41,8 +41,8 @@ func coreChecks() []check {
 		{name: "ContendedShortOpsAddUp", run: contendedShortOpsAddUp},
 		{name: "FusedOpsKeepOrderUnderCancels", run: fusedOpsKeepOrderUnderCancels},
 		{name: "FusedKernelsOnOneBufferKeepOrder", run: fusedKernelsOnOneBufferKeepOrder, once: true},
-		{name: "UnmarkedOpEndsBeforeLaterWork", run: unmarkedOpEndsBeforeLaterWork},
-		{name: "QueuedUnmarkedRunsEndOneByOne", run: queuedUnmarkedRunsEndOneByOne},
+		{name: "OpThatTakesASignalSharesNoCompletion", run: opThatTakesASignalSharesNoCompletion},
+		{name: "QueuedRunsEndAheadOfLaterPlugs", run: queuedRunsEndAheadOfLaterPlugs},
 
 		{name: "CloseWakesAndDrains", run: closeWakesAndDrains},
 		{name: "NoGoroutineAfterClose", run: noGoroutineAfterClose},

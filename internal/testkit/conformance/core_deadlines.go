@@ -18,7 +18,7 @@ import (
 )
 
 func deadlineChecks() []check {
-	checks := slices.Concat(servingChecks(), queueChecks(), []check{
+	checks := slices.Concat(servingChecks(), queueChecks(), spoilChecks(), []check{
 		{name: "DeadlineOfAnOversizeOpCopiesEachByteOnce", run: deadlineOfAnOversizeOpCopiesEachByteOnce, once: true},
 	})
 	for _, stall := range []struct {

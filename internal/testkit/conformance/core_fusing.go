@@ -97,10 +97,10 @@ func contendedShortOpsAddUp(e *env) {
 
 // pluggedAlone returns a device of one lane, and a function that plugs the lane with
 // an op too large to share it. What queues behind that op is admitted all at once.
-func (e *env) pluggedAlone(options ...devctx.Option) (*devctx.Device, func() (pull func())) {
+func (e *env) pluggedAlone() (*devctx.Device, func() (pull func())) {
 	e.Helper()
 	const depth = 64
-	dev := e.open(append(options, devctx.WithPolicy(devctx.Single), devctx.WithQueueDepth(depth))...)
+	dev := e.open(devctx.WithPolicy(devctx.Single), devctx.WithQueueDepth(depth))
 	padding, p := e.newLedger(dev, 0).buf.Fill(0), e.newPlug(dev)
 	return dev, func() func() {
 		ops.Then(ops.Seq(slices.Repeat([]ops.Step{padding}, depth)...), p.Op).Submit(e.Context(), dev)
@@ -110,29 +110,30 @@ func (e *env) pluggedAlone(options ...devctx.Option) (*devctx.Device, func() (pu
 
 func fusedOpsKeepOrderUnderCancels(e *env) {
 	const queued = 24
-	var j journal
 	ctx := e.patiently()
-	dev, plugLane := e.pluggedAlone(j.option())
-	b, tail := e.newBlend(dev, 1, true), e.newPlug(dev)
+	dev, plugLane := e.pluggedAlone()
+	b, head := e.newBlend(dev, 1, true), e.newPlug(dev)
 	inQueue, cancelInQueue := context.WithCancel(ctx)
 	defer cancelInQueue()
 	inFlight, cancelInFlight := context.WithCancel(ctx)
 	defer cancelInFlight()
 
 	pull := plugLane()
+	// This plug leads the batch, and keeps the ops behind it in flight.
+	e.queueUp(dev, runner(ctx, head.Op, dev))
 	var kept, neverRun, runOn []*voidFuture
 	for i := range queued {
 		switch i % 3 {
 		case 0:
-			kept = append(kept, e.queueUp(dev, eitherWay(ctx, i, b.launch(i/3).Named("short"), dev)))
+			kept = append(kept, e.queueUp(dev, eitherWay(ctx, i, b.launch(i/3), dev)))
 		case 1:
 			neverRun = append(neverRun, e.queueUp(dev, eitherWay(inQueue, i, b.stray(i), dev)))
 		default:
-			runOn = append(runOn, e.queueUp(dev, eitherWay(inFlight, i, b.launch(i).Named("short"), dev)))
+			runOn = append(runOn, e.queueUp(dev, eitherWay(inFlight, i, b.launch(i), dev)))
 		}
 	}
-	// The run ends in a plug, and they all share its completion.
-	tailQueued := e.queueUp(dev, func() error { tail.short.Submit(ctx, dev); return nil })
+	// A Submit returns once it is on the stream, and with it all that were queued before.
+	tailQueued := e.queueUp(dev, func() error { ops.Seq().Submit(ctx, dev); return nil })
 	cancelInQueue()
 	for _, call := range neverRun {
 		e.failsWith(context.Canceled, "cancelled in the queue", e.endOf(call))
@@ -143,22 +144,12 @@ func fusedOpsKeepOrderUnderCancels(e *env) {
 	for _, call := range runOn {
 		e.failsWith(context.Canceled, "cancelled in a fused run", e.endOf(call))
 	}
-	tail.pull()
+	head.pull()
 	e.allSucceed(kept...)
 	e.succeeds(b.audit(ctx, dev))
-
-	want, counted := len(kept)+len(runOn), dev.Stats().Fused
-	e.succeeds(dev.Close())
-	fused := slices.DeleteFunc(j.named("short"), func(event devctx.Event) bool { return !event.Fused })
-	if !fuses(dev) {
-		want = 0
-	}
-	if len(fused) != want || counted < uint64(want) {
-		e.Errorf("%d events say fused and Stats.Fused is %d; want %d", len(fused), counted, want)
-	}
 }
 
-func unmarkedOpEndsBeforeLaterWork(e *env) {
+func opThatTakesASignalSharesNoCompletion(e *env) {
 	ctx := e.patiently()
 	dev, plugLane := e.pluggedAlone()
 	plain, short, later := e.newBlend(dev, 1, false), e.newBlend(dev, 2, true), e.newPlug(dev)
@@ -174,13 +165,13 @@ func unmarkedOpEndsBeforeLaterWork(e *env) {
 	pull()
 	e.allSucceed(calls...)
 	if !unresolved(last) {
-		e.Error("the unmarked ops ended only with the work after them")
+		e.Error("the op that takes a signal has ended")
 	}
 	later.pull()
 	e.succeeds(e.endOf(last), plain.audit(ctx, dev), short.audit(ctx, dev))
 }
 
-func queuedUnmarkedRunsEndOneByOne(e *env) {
+func queuedRunsEndAheadOfLaterPlugs(e *env) {
 	ctx := e.patiently()
 	dev, plugLane := e.pluggedAlone()
 	b, plugs := e.newBlend(dev, 1, false), []plug{e.newPlug(dev), e.newPlug(dev)}

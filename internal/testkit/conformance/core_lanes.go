@@ -145,8 +145,10 @@ func policyLeastLoaded(e *env) {
 	p.pull()
 	e.allSucceed(fs...)
 	e.succeeds(l.audit(ctx, dev))
-	if got, want := e.lanesOf(dev, &j, "probe"), []int{0, 0, 0, 0, 0, 1, 2, 1, 2, 1, 2, 0}; !slices.Equal(got, want) {
-		e.Errorf("ops took lanes %v, want %v", got, want)
+	got := e.lanesOf(dev, &j, "probe")
+	slices.Sort(got[7:10]) // each lane has one plug, and they came moments apart
+	if want := []int{0, 0, 0, 0, 0, 1, 2, 0, 1, 2}; !slices.Equal(got[:10], want) || got[10] == got[11] {
+		e.Errorf("ops took lanes %v, want %v and two others", got, want)
 	}
 }
 

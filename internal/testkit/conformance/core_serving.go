@@ -17,9 +17,8 @@ func servingChecks() []check {
 		{name: "NotStartedMeansNoEffect", run: notStartedMeansNoEffect},
 		{name: "HeldOpsCanBeDropped", run: heldOpsCanBeDropped},
 		{name: "HeldOpsGoAheadWhenNothingEnds", run: heldOpsGoAheadWhenNothingEnds, once: true},
-		{name: "LongSubmitsSpareALaneOnceOthersNeedOne", run: longSubmitsSpareALaneOnceOthersNeedOne, once: true},
-		{name: "BacklogAppliesToSubmit", run: backlogAppliesToSubmit, once: true},
-		{name: "UrgentOpsGoFirstOnALane", run: urgentOpsGoFirstOnALane},
+		{name: "EveryCallPassesTheSameGate", run: everyCallPassesTheSameGate, once: true},
+		{name: "SharesOrderLikeTheDevice", run: sharesOrderLikeTheDevice, once: true},
 		{name: "UrgentOpsPassBusyLanesButNotTheirBuffers", run: urgentOpsPassBusyLanesButNotTheirBuffers, once: true},
 		{name: "NoFutureIsPendingAfterClose", run: noFutureIsPendingAfterClose, once: true},
 		{name: "NoFutureIsPendingAfterShutdown", run: noFutureIsPendingAfterShutdown, once: true},
@@ -56,23 +55,19 @@ func notStartedMeansNoEffect(e *env) {
 }
 
 // lastMoment is a context whose deadline is always now, and which has yet to end by it.
-// So a long op under it is passed over for as long as a check likes.
+// So an op under it is held for as long as there is work ahead.
 type lastMoment struct{ context.Context }
 
 func (lastMoment) Deadline() (time.Time, bool) { return time.Now(), true }
 
-// teachLong has the device learn that a plug followed by step takes milliseconds.
-func (e *env) teachLong(step func() ops.Op[ops.Void]) {
-	e.Helper()
-	for range 5 { // the device needs three samples, and on a busy host may discard every second one
-		p := e.newPlug(e.dev)
-		f := ops.Seq(p, step()).Submit(e.Context(), e.dev)
-		brief, cancel := context.WithTimeout(e.Context(), 10*time.Millisecond)
-		e.failsWith(context.DeadlineExceeded, "a wait for a plug", testdev.ErrOf(f.Await(brief)))
-		cancel()
-		p.pull()
-		e.allSucceed(f)
+// deepStream returns a stream with more work ahead than the gate allows, until pull is called.
+func (e *env) deepStream() (_ *devctx.Stream, pull func()) {
+	p, stream := e.newPlug(e.dev), e.newStream()
+	var fs []*voidFuture
+	for range 3 { // an op that takes a signal counts as 1 ms
+		fs = append(fs, p.Submit(e.Context(), stream))
 	}
+	return stream, func() { p.pull(); e.allSucceed(fs...) }
 }
 
 func (e *env) startHeld(call func() error) *voidFuture {
@@ -84,14 +79,16 @@ func (e *env) startHeld(call func() error) *voidFuture {
 
 func heldOpsCanBeDropped(e *env) {
 	l := e.newLedger(e.dev, 1)
-	e.teachLong(func() ops.Op[ops.Void] { return l.step(1) })
-	p := e.newPlug(e.dev)
+	stream, pull := e.deepStream()
 	ctx, cancel := context.WithCancel(e.patiently())
 	defer cancel()
-	held := e.startHeld(runner(lastMoment{ctx}, ops.Seq(p, l.stray(1)), e.dev))
+	held := e.startHeld(runner(lastMoment{ctx}, l.stray(1), stream))
+
 	// It holds up nobody, even on its own buffer.
-	e.perform(l.step(2))
-	if s := e.dev.Stats(); s.InFlight != 1 || !unresolved(held) {
+	if e.dev.Info().Queues > 1 {
+		e.perform(l.step(2))
+	}
+	if s := e.dev.Stats(); s.InFlight != 4 || !unresolved(held) {
 		e.Errorf("with one op held: %+v", s)
 	}
 	cancel()
@@ -99,108 +96,55 @@ func heldOpsCanBeDropped(e *env) {
 	e.fails(e.endOf(held), ops.ErrNotStarted)
 	e.wantLoad(e.dev, 0, 1, 0)
 
-	// Submit is not held unless the device was opened for that.
-	f := ops.Seq(p, l.step(3)).Submit(lastMoment{e.patiently()}, e.dev)
-	again := e.startHeld(runner(lastMoment{e.patiently()}, ops.Seq(p, l.stray(4)), e.dev))
-	p.pull()
-	e.allSucceed(f)
-	e.succeeds(l.audit(e.patiently(), e.dev), e.dev.Close())
+	again := e.startHeld(runner(lastMoment{e.patiently()}, l.stray(3), stream))
+	closed := e.startCall(e.dev.Close)
 	e.fails(e.endOf(again), devctx.ErrClosed)
 	e.fails(e.endOf(again), ops.ErrNotStarted)
+	pull()
+	e.allSucceed(closed)
 }
 
 func heldOpsGoAheadWhenNothingEnds(e *env) {
 	const crowd = 12
-	e.reopen(devctx.WithPolicy(devctx.Single))
-	l := e.newLedger(e.dev, 1)
-	e.teachLong(func() ops.Op[ops.Void] { return l.step(1) })
-	p := e.newPlug(e.dev)
+	l, p := e.newLedger(e.dev, 1), e.newPlug(e.dev)
 	var calls []*voidFuture
 	for range crowd {
 		calls = append(calls, e.queueUp(e.dev, runner(e.Context(), ops.Seq(p, l.step(1)), e.dev)))
 	}
-	e.pollUntil("all are on the lane", func() bool { s := e.dev.Stats(); return s.Held == 0 && s.InFlight == crowd })
+	e.pollUntil("all are on a lane", func() bool { s := e.dev.Stats(); return s.Held == 0 && s.InFlight == crowd })
 	p.pull()
 	e.allSucceed(calls...)
 	e.succeeds(l.audit(e.patiently(), e.dev))
 }
 
-func longSubmitsSpareALaneOnceOthersNeedOne(e *env) {
-	queues := e.dev.Info().Queues
-	if queues < 2 || queues > e.dev.Info().Lanes {
-		e.Skipf("%s has %d queues for %d lanes", e.dev, queues, e.dev.Info().Lanes)
-	}
-	lanes := make(chan int, queues)
-	e.reopen(devctx.WithObserver(func(event devctx.Event) {
-		if event.Op == "long" {
-			lanes <- event.Lane
-		}
-	}))
-	short, lag := e.kernel(e.dev, "empty").Short().Launch(ops.Grid1D(1, 1)), e.toolbox().lag(time.Millisecond)
-	e.teachLong(func() ops.Op[ops.Void] { return lag })
-	lanesTaken := func(beside ...ops.Step) int {
-		p, taken := e.newPlug(e.dev), map[int]bool{}
-		for range queues {
-			ops.Seq(p, lag).Named("long").Submit(e.Context(), e.dev)
-		}
-		for _, step := range beside {
-			ops.Seq(step).Submit(e.Context(), e.dev)
-		}
-		p.pull()
-		for range queues {
-			taken[<-lanes] = true
-		}
-		e.idleStats()
-		return len(taken)
-	}
-	if alone, after := lanesTaken(short), lanesTaken(); alone != queues || after != queues-1 {
-		e.Errorf("long ops took %d lanes of %d, and %d after a short op had come beside them", alone, queues, after)
-	}
-}
-
-func backlogAppliesToSubmit(e *env) {
-	e.reopen(devctx.WithPolicy(devctx.Single), devctx.WithBacklog(time.Microsecond))
+func everyCallPassesTheSameGate(e *env) {
 	l := e.newLedger(e.dev, 1)
-	e.teachLong(func() ops.Op[ops.Void] { return l.step(1) })
-	p := e.newPlug(e.dev)
-	ctx, cancel := context.WithCancel(e.patiently())
-	defer cancel()
-	held := e.startHeld(submitter(lastMoment{ctx}, ops.Seq(p, l.stray(1)), e.dev))
-	cancel()
-	e.fails(e.endOf(held), ops.ErrNotStarted)
+	stream, pull := e.deepStream()
+	atRisk := lastMoment{e.patiently()}
+	e.fails(e.endOf(l.stray(1).TrySubmit(atRisk, stream)), devctx.ErrBusy)
 
-	// The lane has commands for scores of these. It takes all three only if the check is so slow that the plug is overdue.
-	for tries := 0; ; tries++ {
-		accepted := 0
-		for range 3 {
-			if before := l.want; e.leave(byTrySubmit, ops.Seq(p, l.step(2)), e.dev) {
-				accepted++
-			} else {
-				l.want = before
-			}
-		}
-		p.pull()
-		e.succeeds(l.audit(e.patiently(), e.dev))
-		if accepted == 0 || tries == 10 {
-			e.Fatalf("%d of 3 were accepted", accepted)
-		} else if accepted < 3 {
-			return
-		}
-		p = e.newPlug(e.dev)
+	// With no deadline, or one that the work ahead is no threat to, nothing waits.
+	fs := []*voidFuture{
+		l.step(2).Submit(e.Context(), stream), l.step(3).TrySubmit(e.Context(), stream), l.step(4).Submit(e.patiently(), stream),
 	}
+	held := e.startHeld(submitter(atRisk, l.step(5), stream))
+	pull()
+	e.allSucceed(append(fs, held)...)
+	e.succeeds(l.audit(e.patiently(), e.dev))
 }
 
-func urgentOpsGoFirstOnALane(e *env) {
-	j := e.newJam()
-	urgent := ops.Seq(j.ledger.step(1).Urgent(), j.ledger.step(2))
-	var calls []*voidFuture
-	for i := range 4 {
-		calls = append(calls, e.queueUp(j.dev, eitherWay(j.ctx, i, j.ledger.step(3+i), j.dev)))
+func sharesOrderLikeTheDevice(e *env) {
+	e.fails(testdev.ErrOf(e.dev.NewShare(0)), devctx.ErrInvalid)
+	l, share := e.newLedger(e.dev, 1), testdev.Must(e.dev.NewShare(3))(e)
+	var fs []*voidFuture
+	for i, on := range []devctx.Target{share, e.dev, share, struct{ *devctx.Share }{share}} {
+		fs = append(fs, l.step(i).Submit(e.Context(), on))
 	}
-	calls = append(calls, e.queueUp(j.dev, runner(j.ctx, urgent, j.dev)))
-	j.pull()
-	e.allSucceed(calls...)
-	e.succeeds(j.ledger.audit(j.ctx, j.dev))
+	e.succeeds(share.Close(), share.Close())
+	e.fails(testdev.ErrOf(l.stray(1).Run(e.Context(), share)), devctx.ErrClosed)
+	e.fails(testdev.ErrOf(l.stray(1).Run(e.Context(), (*devctx.Share)(nil))), devctx.ErrInvalid)
+	e.allSucceed(fs...)
+	e.succeeds(l.audit(e.patiently(), e.dev))
 }
 
 func urgentOpsPassBusyLanesButNotTheirBuffers(e *env) {

@@ -22,7 +22,7 @@ func stagingChecks() []check {
 		{name: "StagedCopiesOfAnySize", run: stagedCopiesOfAnySize, once: true},
 		{name: "OversizeOpMixesUploadsAndDownloads", run: oversizeOpMixesUploadsAndDownloads},
 		{name: "CancelledOversizeOpLetsGoOfItsSlices", run: cancelledOversizeOpLetsGoOfItsSlices},
-		{name: "AnUploadSeesItsSliceAsSubmitted", run: anUploadSeesItsSliceAsSubmitted, once: true},
+		{name: "AnUploadNeverGetsWhatASliceHeldBeforeADownload", run: anUploadNeverGetsWhatASliceHeldBeforeADownload, once: true},
 		{name: "UploadHasReadItsSliceOnReturn", run: uploadHasReadItsSliceOnReturn, once: true},
 	}
 }
@@ -41,15 +41,21 @@ func (e *env) wantBytes(what string, got, want []byte) {
 	}
 }
 
-// A download earlier in the same op must not change what is uploaded, whatever the size.
-func anUploadSeesItsSliceAsSubmitted(e *env) {
+func anUploadNeverGetsWhatASliceHeldBeforeADownload(e *env) {
 	e.reopen(devctx.WithStagingBytes(smallStaging))
-	for _, size := range []int{4 << 10, 3 << 20, 6 << 20, 20 << 20} {
-		onDevice, onHost := noiseBytes(size, 1), noiseBytes(size, 2)
-		x, y, slice := bufferWith(e, onDevice), zeros[byte](e, size), bytes.Clone(onHost)
-		e.perform(x.DownloadTo(slice), y.Upload(slice))
-		e.wantBytes("the slice", slice, onDevice)
-		e.wantBytes("the buffer", resultOf(e, y.Download()), onHost)
+	for _, size := range []int{4 << 10, 3 << 20, 20 << 20} {
+		onDevice := noiseBytes(size, 1)
+		x, y, slice := bufferWith(e, onDevice), zeros[byte](e, size), noiseBytes(size, 2)
+		e.fails(testdev.ErrOf(ops.Seq(x.DownloadTo(slice), y.Range(0, 1).Upload(slice[size-1:])).Run(e.Context(), e.dev)), devctx.ErrInvalid)
+
+		download := x.DownloadTo(slice).Submit(e.Context(), e.dev)
+		e.perform(y.Upload(slice).After(download))
+		e.wantBytes("the buffer, with After", resultOf(e, y.Download()), onDevice)
+
+		x.Fill(7).Submit(e.Context(), e.dev)
+		x.DownloadTo(slice).Submit(e.Context(), e.dev)
+		e.perform(y.Upload(slice))
+		e.wantBytes("the buffer", resultOf(e, y.Download()), bytes.Repeat([]byte{7}, size))
 	}
 }
 

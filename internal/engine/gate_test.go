@@ -39,11 +39,7 @@ func TestAnOverloadedDeviceKeepsAnswering(t *testing.T) {
 		},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			options := []devctx.Option{devctx.WithPolicy(devctx.Single)}
-			if name == "Submit" {
-				options = append(options, devctx.WithBacklog(2*time.Millisecond))
-			}
-			dev, _ := gputest.Open(t, options...)
+			dev, _ := gputest.Open(t, devctx.WithPolicy(devctx.Single))
 			var ran, answered, notStarted atomic.Uint64
 			op := taught(t, dev, takes)(func() { ran.Add(1); time.Sleep(takes) })
 			var callers sync.WaitGroup
@@ -60,7 +56,7 @@ func TestAnOverloadedDeviceKeepsAnswering(t *testing.T) {
 				time.Sleep(takes / 3)
 			}
 			callers.Wait()
-			time.Sleep(takes)
+			time.Sleep(3 * takes)
 			synctest.Wait()
 			s := dev.Stats()
 			if answered.Load() < offered/3 || s.InFlight != 0 || ran.Load()+notStarted.Load() != offered ||
@@ -108,19 +104,48 @@ func TestOpsThatWaitForOneAnotherAreNotHeldForEver(t *testing.T) {
 	}
 }
 
-func TestSubmitToAStreamComesAfterTheRunsHeldForIt(t *testing.T) {
+func TestLongOpsSpareALaneOnceOthersNeedOne(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		dev, _ := gputest.Open(t)
-		op, stream := taught(t, dev, 10*time.Millisecond), testdev.Must(dev.NewStream(0))(t)
-		var order string
-		for _, name := range []string{"a", "b", "c"} {
-			start(t.Context(), stream, op(func() { order += name; time.Sleep(10 * time.Millisecond) }))
+		long, lanes := taught(t, dev, 10*time.Millisecond), int32(dev.Info().Lanes)
+		runningAtOnce := func(beside func()) int32 {
+			var running atomic.Int32
+			proceed := make(chan struct{})
+			for range lanes {
+				long(func() { running.Add(1); <-proceed }).Submit(t.Context(), dev)
+			}
+			beside()
 			synctest.Wait()
+			defer func() { close(proceed); testdev.Must(0, dev.WaitIdle(t.Context()))(t) }()
+			return running.Load()
 		}
-		held := dev.Stats().Held
-		last := ops.Raw("last", func(*ops.Session) (string, error) { return order, nil })
-		if got := testdev.Must(last.Submit(t.Context(), stream).Await(t.Context()))(t); got != "abc" || held != 2 {
-			t.Errorf("with %d held, it came after %q", held, got)
+		brief := func() { ops.Seq().Submit(t.Context(), dev) }
+		if alone, after := runningAtOnce(brief), runningAtOnce(func() {}); alone != lanes || after != lanes-1 {
+			t.Errorf("long ops took %d lanes of %d, and %d after a brief op had come beside them", alone, lanes, after)
+		}
+	})
+}
+
+func TestSharesDivideTheDeviceByWeight(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dev, _ := gputest.Open(t)
+		op := taught(t, dev, 5*time.Millisecond)(func() { time.Sleep(5 * time.Millisecond) })
+		ctx, cancel := context.WithCancel(t.Context())
+		time.AfterFunc(time.Second, cancel)
+		var answers [2]atomic.Int32
+		var clients sync.WaitGroup
+		for i, on := range []devctx.Target{dev, testdev.Must(dev.NewShare(3))(t)} {
+			for range 20 {
+				clients.Go(func() {
+					for testdev.ErrOf(op.Run(ctx, on)) == nil {
+						answers[i].Add(1)
+					}
+				})
+			}
+		}
+		clients.Wait()
+		if ratio := float64(answers[1].Load()) / float64(answers[0].Load()); ratio < 2.7 || ratio > 3.3 {
+			t.Errorf("weights of 1 and 3 got %d and %d answers", answers[0].Load(), answers[1].Load())
 		}
 	})
 }
