@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	"github.com/gpuasync/gpuasync/devctx"
 	"github.com/gpuasync/gpuasync/internal/cpu"
@@ -16,8 +17,9 @@ var errInjected = errors.New("injected by gputest")
 // A Control steers the device that [Open] returned with it. It is safe for
 // concurrent use.
 type Control struct {
-	engine *engine.Device
-	cpu    *cpu.Device
+	engine  *engine.Device
+	cpu     *cpu.Device
+	faulted atomic.Bool
 
 	mu            sync.Mutex
 	releases      []func() // mu

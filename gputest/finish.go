@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"strings"
 	"time"
+
+	"github.com/gpuasync/gpuasync/devctx"
 )
 
 // patience is how long work may run on once its test has ended.
@@ -29,6 +31,9 @@ func (c *Control) finish() error {
 
 func (c *Control) close() error {
 	err := c.engine.Shutdown(context.Background())
+	if errors.Is(err, devctx.ErrDeviceLost) && c.faulted.Load() {
+		err = nil // the test knows
+	}
 	<-c.engine.Freed() // the test's own Shutdown may have given up
 	if failed := c.engine.Domain().WaitIdle(context.Background()); failed != nil {
 		// Even closed graphs keep their buffers now, so the census proves nothing.
