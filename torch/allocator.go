@@ -95,18 +95,24 @@ func (a *allocator) watch(t *thread, calls func() error) error {
 			return fmt.Errorf("%w: %w", devctx.ErrOutOfMemory, err)
 		}
 		err := calls()
-		if err != nil && a.takeLastError.address != 0 {
-			a.takeLastError.call() // or the CUDA runtime would blame the thread's next launch
+		released := a.driver.bufferID(a.canary) != a.canaryID
+		if released {
+			a.newGeneration()
 		}
-		if a.driver.bufferID(a.canary) == a.canaryID {
-			return err
+		if err == nil {
+			return nil
 		}
-		a.newGeneration()
-		if err != nil {
+		if a.wasOutOfMemory() || released {
 			return fmt.Errorf("%w: %w", devctx.ErrOutOfMemory, err)
 		}
-		return nil
+		return err
 	})
+}
+
+// wasOutOfMemory takes the CUDA runtime's last error on this thread. Call it after every
+// failure, since the runtime would blame the thread's next launch for an error that is left.
+func (a *allocator) wasOutOfMemory() bool {
+	return a.takeLastError.address != 0 && cudaffi.Code(a.takeLastError.call()) == cudaffi.ErrOutOfMemory
 }
 
 func (a *allocator) newGeneration() {

@@ -90,7 +90,12 @@ func (r *gpuRunner) load(file string, sig *signature) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.watch(r.thread, func() (err error) {
-		if r.model, err = openContainer(r.lib, file, sig, r.at); err != nil {
+		r.model, err = openContainer(r.lib, file, sig, r.at)
+		if err != nil && r.wasOutOfMemory() {
+			r.releaseIdle() // the weights do not come from the allocator, so it has not made room
+			r.model, err = openContainer(r.lib, file, sig, r.at)
+		}
+		if err != nil {
 			return err
 		}
 		// The weights were copied on the default stream, which no other stream waits for.

@@ -149,7 +149,7 @@ func TestCloseGivesMemoryBack(t *testing.T) {
 func TestTwoModelsUnderMemoryPressure(t *testing.T) {
 	dev := openGPU(t)
 	a, b, small := loadRig(t, dev, "wide"), loadRig(t, dev, "wide"), loadRig(t, dev, "mixed")
-	runA, runB, tooLarge := a.wide(3*wideRowsPerGiB), b.wide(3*wideRowsPerGiB), a.wide(8*wideRowsPerGiB)
+	runA, runB, tooLarge := a.wide(3*wideRowsPerGiB), b.wide(3*wideRowsPerGiB), a.wide(7*wideRowsPerGiB)
 	b.wide(4).mustRun(1)
 	small.tryAll()
 	runA.mustRun(3)
@@ -194,6 +194,11 @@ func TestTwoModelsUnderMemoryPressure(t *testing.T) {
 	if got := a.state(); got.graphs == 0 {
 		t.Errorf("nothing was captured again: %+v", got)
 	}
+	ballast.Free() // to the device's pool, which PyTorch cannot take from
+	if err := dev.WaitIdle(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	tooLarge.mustRun(1)
 }
 
 func TestResNet18(t *testing.T) {

@@ -42,7 +42,7 @@ func (m *Model) run(s *ops.Session, c *call) error {
 	if m.runner == nil {
 		return fmt.Errorf("the model is closed: %w", ops.ErrFreed)
 	}
-	return m.runner.run(s, c)
+	return m.withRoom(func() error { return m.runner.run(s, c) })
 }
 
 // A call is the tensors of one Forward, which fit the model's signature.

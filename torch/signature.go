@@ -6,7 +6,6 @@ package torch
 // disagree. But a package also holds its C++ source, so the inputs are read from that.
 
 import (
-	"bytes"
 	"cmp"
 	"fmt"
 	"math"
@@ -51,7 +50,6 @@ var (
 	boundPattern   = regexp.MustCompile(`if \((\w+)_size\[(\d\d?)\] ([<>]) (\d+)\)`)
 	symbolPattern  = regexp.MustCompile(`int64_t (\w+) = (\w+)_size\[(\d\d?)\];`)
 	assertPattern  = regexp.MustCompile(`assert_size_stride\((\w+), \{([^}]*)\}`)
-	commentPattern = regexp.MustCompile(`%(\w+) : Tensor "\w+\[([^\]]*)\]`)
 	formulaPattern = regexp.MustCompile(`^(?:([+-]?\d+)\+)?(?:([1-9]\d*)\*)?(s\d+)([+-]\d+)?$`)
 	hostPattern    = regexp.MustCompile(`aoti_torch_empty_strided\w*\([^;]*device_type_cpu`)
 )
@@ -96,13 +94,7 @@ func parseSignature(source []byte) (*signature, error) {
 		a := input(m[2]).axis(number(m[3]))
 		a.formulas = append(a.formulas, formula{symbol: m[1], scale: 1})
 	}
-	// Whole shapes are in assertions from PyTorch 2.14 on, and in the comments on GPU kernels.
-	// The comments of a subgraph reuse the names of the inputs.
-	shapes := matches(assertPattern)
-	if !bytes.Contains(source, []byte("// subgraph:")) {
-		shapes = append(shapes, matches(commentPattern)...)
-	}
-	for _, m := range shapes {
+	for _, m := range matches(assertPattern) { // from PyTorch 2.14 on
 		input(m[1]).addFormulas(m[2])
 	}
 	if slices.ContainsFunc(sig.inputs, func(p parameter) bool { return p.dtype == "" }) {
@@ -125,7 +117,7 @@ func (p *parameter) axis(i int) *axis {
 	return &p.axes[i]
 }
 
-// addFormulas takes a shape such as "2L*s31, s27 + 1, 8L".
+// addFormulas takes a shape such as "2L*s31, 1L + s27, 8L".
 func (p *parameter) addFormulas(shape string) {
 	sizes := strings.Split(strings.NewReplacer(" ", "", "L", "", "(", "", ")", "").Replace(shape), ",")
 	for i, size := range sizes[:min(len(sizes), len(p.axes))] {
@@ -159,7 +151,7 @@ func (p *parameter) check(input int, given layout, known *symbols) error {
 		return fmt.Errorf("the model takes %s of rank %d", p.dtype, len(p.axes))
 	}
 	for i, size := range given.shape {
-		if err := known.fit(&p.axes[i], size, input, i); err != nil {
+		if err := known.fit(p, i, size, input); err != nil {
 			return fmt.Errorf("axis %d %w", i, err)
 		}
 	}
@@ -183,7 +175,8 @@ type symbol struct {
 }
 
 // fit checks the size of one axis against its bounds and the symbols, and sets those that are new.
-func (known *symbols) fit(a *axis, size, input, index int) error {
+func (known *symbols) fit(p *parameter, index, size, input int) error {
+	a := &p.axes[index]
 	if a.least == a.most {
 		if size != a.least {
 			return fmt.Errorf("must be %d", a.least)
@@ -206,8 +199,8 @@ func (known *symbols) fit(a *axis, size, input, index int) error {
 			*known = append(*known, symbol{f.symbol, (size - f.offset) / f.scale, input, index, a, size})
 		}
 	}
-	if len(a.formulas) == 0 {
-		if guessed, err := known.guess(a, size); guessed {
+	if a.isUnexplained() {
+		if guessed, err := known.likely(p, index).guess(a, size); guessed {
 			return err
 		}
 	}
@@ -223,6 +216,21 @@ func (known *symbols) fit(a *axis, size, input, index int) error {
 		return fmt.Errorf("must be at most %d", a.most)
 	}
 	return nil
+}
+
+func (a axis) isUnexplained() bool { return a.least != a.most && len(a.formulas) == 0 }
+
+// likely gives the symbols that an unexplained axis may follow from. An input with several such
+// axes, as a mask has, is taken to be shaped like an earlier input: with equal bounds on those
+// axes, nothing else would tell its rows from its columns.
+func (known symbols) likely(p *parameter, index int) symbols {
+	a := p.axes[index]
+	elsewhere := func(s symbol) bool { return s.index != index || s.axis.least != a.least || s.axis.most != a.most }
+	hasOthers := slices.ContainsFunc(p.axes[:index], axis.isUnexplained) || slices.ContainsFunc(p.axes[index+1:], axis.isUnexplained)
+	if inPlace := slices.DeleteFunc(slices.Clone(known), elsewhere); hasOthers && len(inPlace) > 0 {
+		return inPlace
+	}
+	return known
 }
 
 // guess checks an axis that has no formula. It must follow from one of the symbols whose

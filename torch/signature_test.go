@@ -31,16 +31,14 @@ func TestSizesAreCheckedInEachFormOfSource(t *testing.T) {
 		good   []int // sizes of b
 		bad    []int
 	}{
-		"equal bounds":     {sourceOf(a, same), []int{3}, []int{3}, []int{2, 4}},
-		"derived bounds":   {sourceOf(a, odd), []int{3}, []int{7}, []int{3, 6, 9}},
-		"derived from 1":   {sourceOf(a, odd), []int{1}, []int{3}, []int{1, 5}},
-		"own symbol":       {sourceOf(a, same, "int64_t s2 = b_size[0];"), []int{3}, []int{1, 3, 10}, []int{0, 11}},
-		"either symbol":    {sourceOf(square), []int{3, 4}, []int{3, 4}, []int{5}},
-		"assertion":        {sourceOf(square, `assert_size_stride(b, {1L + 2L*s2, }, {1L, }, "input");`), []int{3, 4}, []int{9}, []int{3, 4, 7}},
-		"comment":          {sourceOf(square, `// %b : Tensor "f32[s2 - 1][1]cuda:0" = PlaceHolder`), []int{3, 6}, []int{5}, []int{3, 6}},
-		"subgraph comment": {sourceOf(a, same, "// subgraph: true_graph_0", `// %b : Tensor "f32[2*s1][1]cuda:0"`), []int{3}, []int{3}, []int{6}},
-		"only a multiple":  {sourceOf(a, "if (b_size[0] < 8) assert_size_stride(b, {4L*s9}"), []int{3}, []int{8, 12}, []int{4, 10}},
-		"strided example":  {sourceOf(a, "if (4 != b_size[0]) if (2 != b_stride[0])"), []int{3}, nil, []int{4}},
+		"equal bounds":    {sourceOf(a, same), []int{3}, []int{3}, []int{2, 4}},
+		"derived bounds":  {sourceOf(a, odd), []int{3}, []int{7}, []int{3, 6, 9}},
+		"derived from 1":  {sourceOf(a, odd), []int{1}, []int{3}, []int{1, 5}},
+		"own symbol":      {sourceOf(a, same, "int64_t s2 = b_size[0];"), []int{3}, []int{1, 3, 10}, []int{0, 11}},
+		"either symbol":   {sourceOf(square), []int{3, 4}, []int{3, 4}, []int{5}},
+		"assertion":       {sourceOf(square, `assert_size_stride(b, {1L + 2L*s2, }, {1L, }, "input");`), []int{3, 4}, []int{9}, []int{3, 4, 7}},
+		"only a multiple": {sourceOf(a, "if (b_size[0] < 8) assert_size_stride(b, {4L*s9}"), []int{3}, []int{8, 12}, []int{4, 10}},
+		"strided example": {sourceOf(a, "if (4 != b_size[0]) if (2 != b_stride[0])"), []int{3}, nil, []int{4}},
 	} {
 		sig := testdev.Must(parseSignature(c.source))(t)
 		check := func(b int) error {
@@ -55,6 +53,16 @@ func TestSizesAreCheckedInEachFormOfSource(t *testing.T) {
 			if err := check(b); err == nil || !strings.Contains(err.Error(), "input 1") {
 				t.Errorf("%s: a size of %d gave %v", name, b, err)
 			}
+		}
+	}
+}
+
+func TestAMaskMustMatchEvenWhereBoundsAreEqual(t *testing.T) {
+	sig := testdev.Must(parseSignature(sourceOf("int64_t s1 = a_size[0]; int64_t s2 = a_size[1]; if (1 != b_stride[1])")))(t)
+	for _, mask := range [][]int{{3, 5}, {5, 3}, {3, 3}, {5, 5}} {
+		err := sig.check(&call{inputs: []Tensor{{layout: layout{"float32", []int{3, 5}}}, {layout: layout{"float32", mask}}}})
+		if matches := mask[0] == 3 && mask[1] == 5; matches != (err == nil) {
+			t.Errorf("a mask of %v gave %v", mask, err)
 		}
 	}
 }

@@ -22,6 +22,7 @@ import (
 
 	"github.com/gpuasync/gpuasync/devctx"
 	"github.com/gpuasync/gpuasync/graph"
+	"github.com/gpuasync/gpuasync/internal/resource"
 	"github.com/gpuasync/gpuasync/ops"
 )
 
@@ -101,7 +102,10 @@ func (m *Model) load(ctx context.Context, path string) (err error) {
 		return err
 	}
 	if info.Provider == "cuda" {
-		m.runner, err = loadOnGPU(lib, file, m.signature, info.Ordinal)
+		err = m.withRoom(func() (err error) {
+			m.runner, err = loadOnGPU(lib, file, m.signature, info.Ordinal)
+			return err
+		})
 	} else {
 		m.runner, err = loadOnCPU(lib, file, m.signature)
 	}
@@ -112,6 +116,11 @@ func (m *Model) load(ctx context.Context, path string) (err error) {
 		return err
 	}
 	return m.lifetime.HoldFunc(m.unload)
+}
+
+// withRoom calls try again if it runs out of memory, once the device has given back its spare.
+func (m *Model) withRoom(try func() error) error {
+	return (*resource.Buffer)(m.token).Store().WithRoom(try)
 }
 
 // Close waits for the ops that have been submitted, and frees the model and its unpacked
