@@ -1,14 +1,13 @@
 package gen
 
 import (
-	"errors"
 	"fmt"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/gpuasync/gpuasync/internal/driver"
 	"github.com/gpuasync/gpuasync/internal/nvrtc"
 )
 
@@ -20,32 +19,6 @@ type compiler interface {
 	debugCubin(nvrtc.Program) ([]byte, error)
 }
 
-// compileWithEither tries NVRTC first, as that needs no host compiler.
-func compileWithEither(runtimeCompiler *nvrtc.Compiler, program nvrtc.Program, cfg Config) (compiler, nvrtc.Output, error) {
-	first := withNVRTC{runtimeCompiler, cfg.Arch}
-	out, refusal := first.ptx(program)
-	if refusal == nil && !out.HostLaunches {
-		return first, steady(out), nil
-	}
-	hostCode := refusal == nil || errors.Is(refusal, nvrtc.ErrHostCode)
-
-	second := nvcc{path: nvrtc.FindToolkit(runtimeCompiler).Command("nvcc"), dir: filepath.Dir(cfg.File), arch: cfg.Arch}
-	switch {
-	case second.path == "" && hostCode:
-		return nil, out, fmt.Errorf("%s has host code, which needs nvcc and a C++ compiler; install them, and set CUDA_HOME to the toolkit", program.Name)
-	case second.path == "":
-		return nil, out, fmt.Errorf("%w\nnvcc takes more files than NVRTC does, but is neither under CUDA_HOME nor on PATH", refusal)
-	}
-	out, err := second.ptx(program)
-	switch {
-	case err == nil:
-		return second, steady(out), nil
-	case hostCode:
-		return nil, out, err
-	}
-	return nil, out, fmt.Errorf("%w\n\nNVRTC refuses it too: %w", err, refusal)
-}
-
 type withNVRTC struct {
 	*nvrtc.Compiler
 	arch string
@@ -55,7 +28,11 @@ func (withNVRTC) name() string { return "NVRTC" }
 
 func (c withNVRTC) ptx(p nvrtc.Program) (nvrtc.Output, error) {
 	p.Options = slices.Concat(p.Options, []string{"--gpu-architecture=compute_" + c.arch})
-	return c.Compile(p)
+	out, err := c.Compile(p)
+	if out.HostLaunches {
+		err = fmt.Errorf("%w: %w", driver.ErrCompile, nvrtc.ErrHostCode)
+	}
+	return out, err
 }
 
 func (c withNVRTC) debugCubin(p nvrtc.Program) ([]byte, error) {

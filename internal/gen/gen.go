@@ -17,6 +17,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gpuasync/gpuasync/internal/driver"
 	"github.com/gpuasync/gpuasync/internal/image"
 	"github.com/gpuasync/gpuasync/internal/nvrtc"
 )
@@ -64,10 +65,33 @@ func Generate(runtimeCompiler *nvrtc.Compiler, cfg Config) (Output, error) {
 	if err != nil {
 		return Output{}, err
 	}
-	compiler, out, err := compileWithEither(runtimeCompiler, program, cfg)
+	toolkit := nvrtc.FindToolkit(runtimeCompiler)
+
+	// NVRTC comes first, as it needs no host compiler.
+	out, refusal := generateWith(withNVRTC{runtimeCompiler, cfg.Arch}, toolkit, program, cfg)
+	if !errors.Is(refusal, driver.ErrCompile) {
+		return out, refusal
+	}
+	path, hostCode := toolkit.Command("nvcc"), errors.Is(refusal, nvrtc.ErrHostCode)
+	switch {
+	case path == "" && hostCode:
+		return out, fmt.Errorf("%s has host code, which needs nvcc and a C++ compiler; install them, and set CUDA_HOME to the toolkit", program.Name)
+	case path == "":
+		return out, fmt.Errorf("%w\nnvcc takes more files than NVRTC does, but is neither under CUDA_HOME nor on PATH", refusal)
+	}
+	out, err = generateWith(nvcc{path: path, dir: filepath.Dir(cfg.File), arch: cfg.Arch}, toolkit, program, cfg)
+	if errors.Is(err, errNVCC) && !hostCode {
+		err = fmt.Errorf("%w\n\nNVRTC refuses it too: %w", err, refusal)
+	}
+	return out, err
+}
+
+func generateWith(compiler compiler, toolkit nvrtc.Toolkit, program nvrtc.Program, cfg Config) (Output, error) {
+	out, err := compiler.ptx(program)
 	if err != nil {
 		return Output{}, err
 	}
+	out = steady(out)
 	module, err := image.ParsePTX(out.PTX)
 	if err != nil {
 		return Output{}, err
@@ -79,7 +103,7 @@ func Generate(runtimeCompiler *nvrtc.Compiler, cfg Config) (Output, error) {
 	if len(kernels) == 0 {
 		return Output{}, fmt.Errorf("%s has no kernels; ask for an instance of a template with -kernel 'name<float, 2>'", program.Name)
 	}
-	ptx, notes, err := stamp(out.PTX, module, cfg, assembler{nvrtc.FindToolkit(runtimeCompiler).Command("ptxas"), cfg.Arch})
+	ptx, notes, err := stamp(out.PTX, module, cfg, assembler{toolkit.Command("ptxas"), cfg.Arch})
 	if err != nil {
 		return Output{}, err
 	}

@@ -170,6 +170,12 @@ func TestAProgramWithHostCode(t *testing.T) {
 		") Thrice(grid ops.Grid, x ops.Writable[float32], arg1 ops.Readable[KOnly])", `module.Kernel("scale<float, 3>")`)
 }
 
+// NVRTC drops this host function from the PTX, but cannot from a debug build.
+func TestHostCodeThatCallsAnotherFile(t *testing.T) {
+	wantCode(t, "/*"+hostCode+"*/ void dump(FILE *);\nvoid report() { dump(0); }\n__global__ void k(float *x) {}", Config{},
+		") K(grid ops.Grid, x ops.Writable[float32])")
+}
+
 func TestAHostLauncherNeedsNoDeviceRuntime(t *testing.T) {
 	out, err := generate(t, "/*"+hostCode+"*/ __global__ void k() {}\nnamespace cub { __global__ void own() {} }\nvoid run() { k<<<1, 1>>>(); }", Config{})
 	if err != nil {
@@ -231,6 +237,7 @@ func TestRefusals(t *testing.T) {
 		"not a Go identifier":         {fine, Config{Type: "a b"}},
 		"not of the form 75":          {fine, Config{Arch: "sm_80"}},
 		"not of the form 7.8":         {fine, Config{PTXVersion: "8"}},
+		"for a later GPU, give -arch": {source: `__global__ void k() { asm("cp.async.commit_group;"); }`},
 		"with -arch":                  {fine, Config{Options: []string{"-arch=sm_80"}}},
 		"is not valid as PTX 7.0: ex": {fine, Config{Arch: "90", PTXVersion: "7.0"}},
 	} {

@@ -1,6 +1,7 @@
 package gen
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -19,6 +20,8 @@ type nvcc struct {
 	// dir is the source's directory. The compiler runs there, so that the paths that assertions put in the PTX are relative.
 	path, dir, arch string
 }
+
+var errNVCC = errors.New("nvcc failed")
 
 func (nvcc) name() string { return "nvcc" }
 
@@ -64,7 +67,7 @@ func (c nvcc) run(p nvrtc.Program, options ...string) ([]byte, error) {
 	command := exec.Command(c.path, slices.Concat(c.withIncludeDirs(p.Options), c.hostOptions(), options, []string{"-o", output, input})...)
 	command.Dir = c.dir
 	if log, err := command.CombinedOutput(); err != nil {
-		return nil, fmt.Errorf("nvcc: %w\n%s", err, strings.TrimSpace(strings.ReplaceAll(string(log), input, p.Name)))
+		return nil, fmt.Errorf("%w: %w\n%s", errNVCC, err, strings.TrimSpace(strings.ReplaceAll(string(log), input, p.Name)))
 	}
 	return os.ReadFile(output)
 }

@@ -72,7 +72,7 @@ func stamp(ptx string, module *image.Module, cfg Config, ptxas assembler) (_ str
 		}
 	}
 	if err := ptxas.check(ptx, options...); err != nil {
-		return "", nil, fmt.Errorf("no driver could load the code: %w", err)
+		return "", nil, fmt.Errorf("ptxas refuses the code for sm_%s; if it is for a later GPU, give -arch: %w", cfg.Arch, err)
 	}
 	return ptx, append(notes, needsOwn+"."), nil
 }

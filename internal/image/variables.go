@@ -41,7 +41,7 @@ type definition struct {
 	isUsers bool
 	// The code or the initial value is in the text from body to end. Without one, body is 0.
 	body, end int
-	uses map[string]usage
+	uses      map[string]usage
 }
 
 // anyFunction is what an indirect call refers to. Its uses are the functions whose address is taken.
