@@ -111,8 +111,14 @@ func TestAgainstTheHeader(t *testing.T) {
 		"offsetof(CUmemPoolProps, allocType)":     unsafe.Offsetof(p.allocType),
 		"offsetof(CUmemPoolProps, location.type)": unsafe.Offsetof(p.locationType),
 		"offsetof(CUmemPoolProps, location.id)":   unsafe.Offsetof(p.locationID),
-		"sizeof(CUjit_option)":                    unsafe.Sizeof(int32(0)),
-		"sizeof(CUdevice)":                        unsafe.Sizeof(Device(0)),
+
+		"sizeof(CUmemAllocationProp)":                             unsafe.Sizeof(allocationProps{}),
+		"offsetof(CUmemAllocationProp, location.id)":              unsafe.Offsetof(allocationProps{}.locationID),
+		"CU_MEM_ACCESS_FLAGS_PROT_READWRITE":                      accessReadWrite,
+		"CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED": uintptr(MappingSupported),
+
+		"sizeof(CUjit_option)": unsafe.Sizeof(int32(0)),
+		"sizeof(CUdevice)":     unsafe.Sizeof(Device(0)),
 
 		"CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X":                   uintptr(MaxBlockDimX),
 		"CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z":                   uintptr(MaxBlockDimX + 2),

@@ -19,6 +19,7 @@ const (
 	SharedPerMultiprocessor    DeviceAttribute = 81
 	RegistersPerMultiprocessor DeviceAttribute = 82
 	MaxSharedOptIn             DeviceAttribute = 97
+	MappingSupported           DeviceAttribute = 102
 	PoolsSupported             DeviceAttribute = 115
 	MPSEnabled                 DeviceAttribute = 133
 )

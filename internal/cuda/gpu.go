@@ -16,8 +16,8 @@ type gpu struct {
 	handle cu.Device
 	info   driver.Info
 	// limits leaves ThreadsPerBlock to each kernel.
-	limits   driver.Limits
-	hasPools bool
+	limits           driver.Limits
+	hasPools, canMap bool
 	// batches says that the driver may hold commands back until it is asked after them.
 	batches  bool
 	compiler func() (*nvrtc.Compiler, error)
@@ -84,6 +84,7 @@ func inspectGPU(api *cu.API, ordinal int) (*gpu, error) {
 		},
 		limits:   driver.Limits{SharedBytes: attribute(cu.MaxSharedOptIn)},
 		hasPools: attribute(cu.PoolsSupported) != 0,
+		canMap:   attribute(cu.MappingSupported) != 0,
 		batches:  usesWDDM(),
 		compiler: sync.OnceValues(func() (*nvrtc.Compiler, error) { return nvrtc.Load(api.Driver) }),
 		counters: counterPool{api: api},

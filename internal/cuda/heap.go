@@ -35,15 +35,70 @@ func newHeap(g *gpu) (heap, error) {
 		_ = g.api.DestroyPool(pool) // the first error is the cause
 		return nil, err
 	}
-	return &poolHeap{api: g.api, ordinal: g.info.Ordinal, stream: s, made: []cu.Pool{pool}, byTier: [tiers]cu.Pool{pool}}, nil
+	pools := &poolHeap{api: g.api, ordinal: g.info.Ordinal, stream: s, made: []cu.Pool{pool}, byTier: [tiers]cu.Pool{pool}}
+	// Unmapping is only known not to wait for kernels with Linux's own driver.
+	if !g.canMap || g.batches {
+		return pools, nil
+	}
+	if size, err := g.api.PageSize(g.info.Ordinal); err != nil || size != pageBytes {
+		return pools, nil
+	}
+	return &mappingHeap{poolHeap: pools}, nil
 }
 
 // A pool takes memory from the system in pieces of 32 MiB, and cannot give back one that holds any
 // buffer. So that small, lasting buffers do not pin the pieces that large ones leave, each tier
 // of sizes has its own pool. tierLimits is the largest size of each tier but the last.
-var tierLimits = [tiers - 1]int{64 << 10, 1 << 20, 8 << 20, 64 << 20}
+var tierLimits = [tiers - 1]int{64 << 10, leastMapped, mostMapped}
 
-const tiers = 5
+const (
+	tiers     = 4
+	pageBytes = 2 << 20
+	// Buffers between these sizes are numerous enough to fill a GPU, and yet share a pool's pieces.
+	// Larger ones waste little of theirs, and have no spares in front of the heap to hide its cost.
+	leastMapped, mostMapped = pageBytes / 2, 64 << 20
+)
+
+// A mappingHeap gives buffers of middling size their own pages, as cuMemAlloc does, so that any
+// which is freed can go back to the system. Mapping takes ten times as long as a pool does.
+type mappingHeap struct {
+	*poolHeap
+	mappedBytes atomic.Int64
+}
+
+// mappedSize is 0 for a size that is left to the pools.
+func mappedSize(size int) int {
+	if size <= leastMapped || size > mostMapped {
+		return 0
+	}
+	return (size + pageBytes - 1) / pageBytes * pageBytes
+}
+
+func (h *mappingHeap) alloc(size int) (uintptr, error) {
+	mapped := mappedSize(size)
+	if mapped == 0 {
+		return h.poolHeap.alloc(size)
+	}
+	addr, err := h.api.Map(h.ordinal, mapped)
+	if err == nil {
+		h.mappedBytes.Add(int64(mapped))
+	}
+	return addr, err
+}
+
+func (h *mappingHeap) free(addr uintptr, size int) error {
+	mapped := mappedSize(size)
+	if mapped == 0 {
+		return h.poolHeap.free(addr, size)
+	}
+	h.mappedBytes.Add(-int64(mapped))
+	return h.api.Unmap(addr, mapped)
+}
+
+func (h *mappingHeap) reserved() (int64, error) {
+	pooled, err := h.poolHeap.reserved()
+	return pooled + h.mappedBytes.Load(), err
+}
 
 // A poolHeap orders its allocations and frees on a stream that carries no work.
 // Waiting for that stream makes memory usable on every other, and waits for no kernel.

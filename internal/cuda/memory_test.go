@@ -37,7 +37,7 @@ func TestOutOfMemoryLeavesTheDeviceUsable(t *testing.T) {
 
 func TestSmallBuffersDoNotPinWhatLargeOnesLeave(t *testing.T) {
 	r := newRig(t)
-	const large, count = 32 << 20, 8
+	const large, count = 96 << 20, 3
 	var freed []*driver.Memory
 	for range count {
 		m, err := r.dev.Alloc(large - 4096)
@@ -49,7 +49,25 @@ func TestSmallBuffersDoNotPinWhatLargeOnesLeave(t *testing.T) {
 		r.ok(r.dev.Free(m))
 	}
 	r.ok(r.dev.Trim())
-	wantReserved(r, func(n int64) bool { return n <= large })
+	wantReserved(r, func(n int64) bool { return n < large })
+}
+
+func TestMiddlingBuffersTakeOnlyTheirOwnPages(t *testing.T) {
+	r := openRig(t, install(t, standin.Mapping), driver.Config{})
+	live := r.fake.Live()
+	for _, call := range []string{"cuMemCreate", "cuMemAddressReserve", "cuMemMap", "cuMemSetAccess"} {
+		r.fake.Fail(call, cudaffi.ErrOutOfMemory, 0, 1)
+		_, err := r.dev.Alloc(3 << 20)
+		standin.WantError(t, err, driver.ErrOutOfMemory, call)
+	}
+	m, err := r.dev.Alloc(3 << 20)
+	r.ok(err)
+	wantReserved(r, func(n int64) bool { return n == 4<<20 })
+	r.ok(r.dev.Free(m))
+	wantReserved(r, func(n int64) bool { return n == 0 })
+	if leaked := r.fake.Live() - live; leaked != 0 {
+		t.Errorf("%d objects leaked", leaked)
+	}
 }
 
 func TestATierWithoutAPoolSharesTheFirst(t *testing.T) {
@@ -172,7 +190,7 @@ func TestAllocDoesNotWaitForKernels(t *testing.T) {
 			r.ok(s.Sync())
 		}
 	}()
-	for _, size := range []int{8, 1 << 20, 256 << 20, 1 << 20} {
+	for _, size := range []int{8, 1 << 20, 256 << 20, 8 << 20, 1 << 20} {
 		m, err := r.dev.Alloc(size)
 		step("Alloc", err)
 		step("Free", r.dev.Free(m))

@@ -61,10 +61,10 @@ func (s *spares) of(class, blockSize int) *spareClass {
 	return at.Load()
 }
 
-// all yields the classes that have been used.
+// all yields the classes that have been used, from the largest.
 func (s *spares) all() iter.Seq[*spareClass] {
 	return func(yield func(*spareClass) bool) {
-		for i := range s.byClass {
+		for i := classes - 1; i >= 0; i-- {
 			if class := s.byClass[i].Load(); class != nil && !yield(class) {
 				return
 			}
@@ -137,9 +137,17 @@ func (s *Store) trimPool() error {
 func (s *Store) makeRoomFor(blockSize int) {
 	sp := &s.spares
 	sp.peakBytes = max(sp.peakBytes, s.held.deviceBytes.Load())
-	if sp.blockBytes.Load()+int64(blockSize) > 2*sp.peakBytes+spareSlack {
-		s.sweeper.mu.Lock()
-		defer s.sweeper.mu.Unlock()
-		s.freeSpares()
+	excess := sp.blockBytes.Load() + int64(blockSize) - (2*sp.peakBytes + spareSlack)
+	if excess <= 0 {
+		return
+	}
+	s.sweeper.mu.Lock()
+	defer s.sweeper.mu.Unlock()
+	// The largest go first, which takes the fewest calls.
+	for class := range sp.all() {
+		excess -= s.freeSparesOf(class, (excess-1)/int64(class.blockSize)+1)
+		if excess <= 0 {
+			return
+		}
 	}
 }

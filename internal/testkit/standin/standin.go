@@ -36,6 +36,8 @@ const (
 	CUDA120 = "-DCUDA_12_0"
 	// NoPools makes devices that lack memory pools.
 	NoPools = "-DPOOLS=0"
+	// Mapping makes devices that can map pages of memory.
+	Mapping = "-DMAPPING=1"
 	// Concurrent makes streams run in the background and side by side. Kernels last as
 	// long as they are told to, and commands and calls now and then take longer.
 	Concurrent = "-DCONCURRENT=1"
@@ -116,6 +118,7 @@ const Source = `
 #include "types.h"
 #include "core.c"
 #include "memory.c"
+#include "mapping.c"
 #include "kernels.c"
 #include "module.c"
 #include "schedule.c"

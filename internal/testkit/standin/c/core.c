@@ -94,7 +94,7 @@ CUresult cuDeviceGetAttribute(int *v, CUdevice_attribute attr, CUdevice d) {
     CALL;
     static const int values[256] = {
         [2] = 1024, 1024, 64, INT32_MAX, 65535, 65535, [16] = 132, [41] = 1, [75] = 9, [95] = 1,
-        [81] = 228 << 10, [82] = 64 << 10, [97] = 227 << 10, [115] = POOLS, [133] = MPS,
+        [81] = 228 << 10, [82] = 64 << 10, [97] = 227 << 10, [102] = MAPPING, [115] = POOLS, [133] = MPS,
     };
     *v = values[attr];
     return 0;

@@ -29,6 +29,10 @@ typedef struct CUgraphExec_st *CUgraphExec;
 typedef void (*CUhostFn)(void *);
 typedef size_t (*CUoccupancyB2DSize)(int);
 typedef struct { char bytes[16]; } CUuuid;
+typedef int CUmemAllocationGranularity_flags;
+typedef unsigned long long CUmemGenericAllocationHandle;
+typedef struct { int type, requestedHandleTypes; struct { int type, id; } location; } CUmemAllocationProp;
+typedef struct { struct { int type, id; } location; int flags; } CUmemAccessDesc;
 typedef struct { int allocType, handleTypes; struct { int type, id; } location; } CUmemPoolProps;
 typedef struct {
     CUfunction func;
@@ -51,6 +55,9 @@ enum {
 #endif
 #ifndef DEVICES
 #define DEVICES 2
+#endif
+#ifndef MAPPING
+#define MAPPING 0
 #endif
 #ifndef POOLS
 #define POOLS 1
