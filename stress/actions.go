@@ -28,6 +28,7 @@ var (
 		{2, action{"serve-shared", (*worker).serveShared}},
 		{1, action{"shared-add", (*worker).addToShared}},
 		{2, action{"fleeting", (*worker).visitFleeting}},
+		{1, action{"spoil", (*worker).spoil}},
 	}
 
 	// An action of weight 0 is so slow that it gets only its one turn in a round.
@@ -58,6 +59,8 @@ var (
 		{30, action{"misuse", (*worker).useFreed}},
 		{30, action{"session-output", (*worker).sessionOutput}},
 		{20, action{"session-failure", (*worker).sessionFailure}},
+		{60, action{"spoil", (*worker).spoil}},
+		{40, action{"relay", (*worker).relay}},
 		{20, action{"graph", (*worker).captureAndReplay}},
 		{30, action{"change-lane", (*worker).changeLane}},
 		{0, action{"close-module", (*worker).closeModule}},
@@ -208,10 +211,13 @@ func (w *worker) captureAndReplay() error {
 	return nil
 }
 
-// changeLane closes the worker's stream, adopted stream or pinned context with work on it.
+// changeLane closes the worker's stream, adopted stream, share or pinned context with work on it.
 func (w *worker) changeLane() error {
 	if err := w.leaveLane(); err != nil {
 		return err
+	}
+	if w.rng.IntN(4) == 0 {
+		return w.takeShare()
 	}
 	if w.cuda != nil && w.rng.IntN(3) == 0 {
 		return w.adopt()

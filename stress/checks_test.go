@@ -38,6 +38,14 @@ func TestChecksCanFail(t *testing.T) {
 			}
 			return issue(w, plainly, f.reading(ops.Seq(), f.bit(0)))
 		}, "lacks 1 writes"},
+		"read of memory that is not spoiled": {func(w *worker) error {
+			return (&mishap{w: w, cause: errOnPurpose}).read()
+		}, "should not have"},
+		"op that does not fail with the one it depends on": {func(w *worker) error {
+			m := &mishap{w: w, cause: errOnPurpose}
+			m.submit(ops.Seq())
+			return m.receive()
+		}, "failed unseen gave <nil>"},
 		"late write to a slice": {func(w *worker) error {
 			slice := make([]uint32, 4)
 			defer clear(slice[3:])

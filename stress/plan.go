@@ -44,6 +44,8 @@ type shape struct {
 	unmarked bool
 	// requests makes a flood of small requests.
 	requests bool
+	// overloaded gives a serving round kernels so long that ops wait at the gate, and miss their deadlines there.
+	overloaded bool
 }
 
 var cycle = []shape{
@@ -62,6 +64,8 @@ var cycle = []shape{
 	{kind: flood, completion: devctx.Flag, units: 2, requests: true},
 	{kind: sharing, completion: devctx.Callback, units: 1, closes: true},
 	{kind: serving, completion: devctx.Callback, units: 1},
+	{kind: serving, completion: devctx.Flag, units: 2, overloaded: true},
+	{kind: serving, completion: devctx.Flag, units: 1, overloaded: true, closes: true},
 	{kind: serving, units: 2, resident: true},
 	{kind: scarce, completion: devctx.Flag, units: 1},
 	{kind: scarce, completion: devctx.Callback, units: 1, closes: true},
@@ -71,7 +75,7 @@ var cycle = []shape{
 const (
 	// A short run shrinks the unit so that it still goes through the cycle.
 	longestUnit = 100 * time.Millisecond
-	unitsPerRun = 31
+	unitsPerRun = 34
 	// chasingUnits is the resident flood's length while the run is short of ops.
 	chasingUnits = 30
 )
@@ -90,8 +94,8 @@ type plan struct {
 	// one is not freed by the others' ops.
 	lulls  bool
 	pauses pauses
-	// longestKernel bounds the kernels that are made slow so that later ops find work in flight.
-	longestKernel time.Duration
+	// These bound the kernels that are made slow so that later ops find work in flight.
+	shortestKernel, longestKernel time.Duration
 }
 
 func (p plan) String() string {
@@ -127,6 +131,10 @@ func planRound(cfg Config, index int, needsOps bool) plan {
 	case serving:
 		p.workers, p.actions, p.habits = oneOf(rng, 8, 32, 128), servingActions, oneOf(rng, everyHabit, hastyHabits)
 		p.longestKernel = 100 * time.Microsecond
+		if p.overloaded {
+			p.workers, p.habits = min(p.workers, 32), everyHabit
+			p.shortestKernel, p.longestKernel = 200*time.Microsecond, 2*time.Millisecond
+		}
 	case mixed:
 		p.workers, p.lulls = oneOf(rng, 2, 4, 8, 16, 32), rng.IntN(3) == 0
 		// Large copies take the time of thousands of other ops, so most rounds have none.

@@ -101,3 +101,16 @@ func (w *worker) audit() error {
 	w.worlds = w.worlds[:1]
 	return err
 }
+
+// relay copies a vector by way of a slice, and submits the upload while the download may be pending.
+func (w *worker) relay() error {
+	dst, src := w.twoVectors()
+	slice := canary.make(w.n)
+	download := ops.Seq(w.delay.Launch(oneThread, w.pause()), w.bufs[src].DownloadTo(slice))
+	if err := issue(w, inPassing, job[ops.Void]{op: download}); err != nil {
+		return err
+	}
+	r := new(recipe)
+	r.add(w.bufs[dst].Upload(slice), func(m *world) { m[dst] = m[src] })
+	return w.cook(w.anyStyle(), r)
+}

@@ -72,5 +72,8 @@ func (w *worker) sessionFailure() error {
 		return ops.Void{}, errOnPurpose
 	}), nil)
 	r.add(w.bufs[w.anyVector()].Fill(w.rng.Uint32()), nil)
-	return issue(w, w.anyStyle(), job[ops.Void]{op: r.op(), failure: failure, placed: w.placing(r)})
+	// Until the error is seen, the worker's later ops would fail too.
+	s := w.sureStyle()
+	s.scope, s.sequel = endless, oneOf(w.rng, awaits, selects, awaitsInCompany, awaitsDerived)
+	return issue(w, s, job[ops.Void]{op: r.op(), failure: failure, placed: w.placing(r)})
 }

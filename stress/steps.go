@@ -130,7 +130,9 @@ func (w *worker) anyAffine() (mul, add uint32) { return w.rng.Uint32() | 1, w.rn
 func (w *worker) maybeShort(k *ops.Kernel) *ops.Kernel { return oneOf(w.rng, k, k.Short()) }
 
 // pause keeps a lane busy, so that what is done next finds work in flight.
-func (w *worker) pause() uint64 { return uint64(moment(w.rng, w.round.longestKernel)) }
+func (w *worker) pause() uint64 {
+	return uint64(max(moment(w.rng, w.round.longestKernel), w.round.shortestKernel))
+}
 
 func (w *worker) affineOf(b *ops.Buffer[uint32], mul, add uint32) ops.Op[ops.Void] {
 	return w.maybeShort(w.affine).Launch(gridFor(b.Len()), b, mul, add, int32(b.Len()))

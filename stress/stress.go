@@ -11,6 +11,7 @@
 //     at all if its error wraps ErrNotStarted;
 //   - ops are ordered by their memory, its parts, Using and After, also between devices;
 //   - a new buffer that goroutines share is zeroed once, before any of them uses it;
+//   - an op that would read what a failed op was to write fails too, until someone has seen the error;
 //   - signals, readers, writers and imported memory see what they should, and a memory limit holds;
 //   - a call returns once its context has ended, and TrySubmit at once, each within the stall limit;
 //   - no slice is read after Submit returns, or written after its future resolves;

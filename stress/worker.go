@@ -28,7 +28,7 @@ type worker struct {
 	// live can be cancelled, but is not until the round is over.
 	live context.Context
 	end  context.CancelFunc
-	// lane is a stream or pinned context of the worker's own, or nil.
+	// lane is a stream, share or pinned context of the worker's own, or nil.
 	lane interface {
 		devctx.Target
 		Close() error
@@ -95,15 +95,25 @@ func (w *worker) work() {
 // attempt reports fn's error, unless Close has only cut it short.
 func (w *worker) attempt(fn func() error) {
 	err := promise.Guard(fn)
-	cutShort := w.round.closing.Load() && errors.Is(err, devctx.ErrClosed) && !errors.Is(err, ErrViolation)
+	cutShort := w.closedBy(err) && !errors.Is(err, ErrViolation)
 	if err != nil && !cutShort {
 		w.round.run.fail(fmt.Errorf("worker %d: %w", w.id, err))
 	}
 }
 
+// closedBy reports whether err comes from a Close that the round has made under load.
+func (w *worker) closedBy(err error) bool {
+	return w.round.closing.Load() && errors.Is(err, devctx.ErrClosed)
+}
+
 func (w *worker) setUp() (err error) {
 	for i := range w.tallies {
 		if w.tallies[i], err = newTally(w); err != nil {
+			return err
+		}
+	}
+	if w.round.kind == serving && w.rng.IntN(2) == 0 {
+		if err := w.takeShare(); err != nil {
 			return err
 		}
 	}
@@ -155,6 +165,8 @@ func (w *worker) catchUp(keep int) error {
 // target moves about, so that the ops on one buffer cross lanes.
 func (w *worker) target() devctx.Target {
 	switch n := w.rng.IntN(8); {
+	case w.round.kind == serving && w.lane != nil:
+		return w.lane
 	case w.round.kind == flood, w.round.kind == serving:
 	case n == 0:
 		return w.stream
@@ -162,6 +174,14 @@ func (w *worker) target() devctx.Target {
 		return w.lane
 	}
 	return w.dev
+}
+
+func (w *worker) takeShare() error {
+	share, err := w.dev.NewShare(oneOf(w.rng, 1, 3, 100))
+	if err == nil {
+		w.lane = share
+	}
+	return err
 }
 
 func (w *worker) leaveLane() error {
