@@ -29,6 +29,7 @@ var (
 		{1, action{"shared-add", (*worker).addToShared}},
 		{2, action{"fleeting", (*worker).visitFleeting}},
 		{1, action{"spoil", (*worker).spoil}},
+		{2, action{"shared-replay", (*worker).replayShared}},
 	}
 
 	// An action of weight 0 is so slow that it gets only its one turn in a round.
@@ -60,6 +61,8 @@ var (
 		{30, action{"session-output", (*worker).sessionOutput}},
 		{20, action{"session-failure", (*worker).sessionFailure}},
 		{60, action{"spoil", (*worker).spoil}},
+		{20, action{"free-spoiled", (*worker).freeSpoiled}},
+		{60, action{"shared-replay", (*worker).replayShared}},
 		{40, action{"relay", (*worker).relay}},
 		{20, action{"graph", (*worker).captureAndReplay}},
 		{30, action{"change-lane", (*worker).changeLane}},

@@ -46,6 +46,10 @@ func TestChecksCanFail(t *testing.T) {
 			m.submit(ops.Seq())
 			return m.receive()
 		}, "failed unseen gave <nil>"},
+		"lost replay of a shared graph": {func(w *worker) error {
+			w.sharedGraph.want.Add(1)
+			return nil
+		}, "a shared graph's params: 0, want 1"},
 		"late write to a slice": {func(w *worker) error {
 			slice := make([]uint32, 4)
 			defer clear(slice[3:])

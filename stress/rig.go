@@ -22,9 +22,10 @@ type rig struct {
 
 	diamond diamond
 
-	stream   *devctx.Stream
-	counters byCertainty[*counter]
-	board    board
+	stream      *devctx.Stream
+	counters    byCertainty[*counter]
+	board       board
+	sharedGraph *sharedGraph
 
 	ledger   ledger
 	events   *atomic.Uint64
@@ -78,6 +79,9 @@ func (g *rig) share() (err error) {
 			return err
 		}
 	}
+	if g.sharedGraph, err = newSharedGraph(g); err != nil {
+		return err
+	}
 	g.stream, err = g.dev.NewStream(1)
 	return err
 }
@@ -85,6 +89,9 @@ func (g *rig) share() (err error) {
 func (g *rig) unshare() {
 	_ = g.stream.Close() // only a pinned context's Close can fail
 	g.board.clear()
+	if g.sharedGraph != nil {
+		g.sharedGraph.graph.Close()
+	}
 	for _, c := range g.counters {
 		if c != nil {
 			c.graph.Close()

@@ -143,7 +143,7 @@ func (rd *round) settle(workers []*worker) {
 	}
 	if !rd.closes && !r.hasFailed() {
 		for _, g := range rd.rigs {
-			r.fail(errors.Join(g.checkCounters(), g.dev.WaitIdle(context.Background())))
+			r.fail(errors.Join(g.checkCounters(), g.checkSharedGraph(), g.dev.WaitIdle(context.Background())))
 			r.expect(func() error {
 				runtime.GC()
 				return g.checkIdle()

@@ -114,3 +114,20 @@ func (m *mishap) receive() (wrong error) {
 	}
 	return wrong
 }
+
+// freeSpoiled checks that a new buffer is clean, though it may have the memory of one that is still spoiled.
+func (w *worker) freeSpoiled() error {
+	old, err := ops.Alloc[uint32](w.dev, w.n)
+	if err != nil {
+		return err
+	}
+	m := &mishap{w: w, cause: devctx.ErrInvalid}
+	m.submit(old.Upload(nil))
+	old.Free()
+	next, err := ops.Alloc[uint32](w.dev, w.n)
+	if err == nil {
+		err = issue(w, plainly, job[[]uint32]{op: next.Download(), resolved: w.expecting([]ramp{{}})})
+		next.Free()
+	}
+	return errors.Join(err, m.receive())
+}
