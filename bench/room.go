@@ -113,9 +113,8 @@ func (r *rig) roomOnBusyCores(key string) error {
 	})
 }
 
-// roomFor reports the first of the loops.
-func (r *rig) roomFor(key string, loops ...closedLoop) error {
-	outcomes, err := r.play(loops...)
+func (r *rig) roomFor(key string, loop closedLoop) error {
+	outcomes, err := r.play(loop)
 	if err == nil {
 		r.addOutcome(key, outcomes[0])
 	}
