@@ -24,6 +24,7 @@ import (
 	"sync/atomic"
 
 	"github.com/gpuasync/gpuasync/future"
+	"github.com/gpuasync/gpuasync/internal/batchwatch"
 	"github.com/gpuasync/gpuasync/internal/promise"
 	"github.com/gpuasync/gpuasync/internal/reactor"
 )
@@ -37,7 +38,8 @@ type Batcher[In, Out any] struct {
 	workers []*worker[In, Out]
 	exited  sync.WaitGroup
 	alarm   *reactor.Alarm // times the delay
-	spares  sync.Pool      // items for Run
+	watched batchwatch.Batcher
+	spares  sync.Pool // items for Run
 
 	_ [64]byte
 	// free has a bit for each worker that nobody has claimed.
@@ -71,6 +73,7 @@ func New[In, Out any](cfg Config[In], fn func(ctx context.Context, b *Batch[In, 
 		return nil, invalid("nil function")
 	}
 	b := &Batcher[In, Out]{cfg: cfg, fn: fn, detach: detacher[Out](), alarm: reactor.NewAlarm()}
+	b.watched = batchwatch.Batcher{Name: cfg.Name, Workers: cfg.Workers, Batcher: b}
 	b.queue.limit, b.queue.weighs = int64(cfg.Queue), cfg.MaxDelay > 0
 	b.queue.turns = turns[In, Out]{cfg: &b.cfg, groups: map[any]*group[In, Out]{}}
 	b.spares.New = func() any { return &item[In, Out]{batcher: b, wake: make(chan struct{}, 1)} }
@@ -206,4 +209,5 @@ func (b *Batcher[In, Out]) Close() {
 	b.alarm.Ring()
 	b.dispatch()
 	b.exited.Wait()
+	b.watched.End(nil)
 }

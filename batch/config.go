@@ -15,6 +15,9 @@ const maxWorkers = 64
 
 // Config says how items of type In are put into batches. Only MaxSize is required.
 type Config[In any] struct {
+	// Name tells the batcher from others in the traces and metrics of package otel.
+	Name string
+
 	// MaxSize is the most that the items of a batch may weigh together.
 	MaxSize int
 	// Weight gives an item's weight, from 1 to MaxSize, such as its rows or tokens.

@@ -9,11 +9,13 @@ package batch
 // after it has set its bit, and anyone else after holding the queue's lock.
 
 import (
+	"context"
 	"math/bits"
 	"slices"
 	"sync/atomic"
 	"time"
 
+	"github.com/gpuasync/gpuasync/internal/batchwatch"
 	"github.com/gpuasync/gpuasync/internal/promise"
 )
 
@@ -26,6 +28,7 @@ type worker[In, Out any] struct {
 	retired        bool
 	taken, expired []*item[In, Out]  // reused from batch to batch
 	members        []member[In, Out] // likewise
+	callers        []context.Context // likewise
 }
 
 // claim prefers the first workers, whose memory is then warm under a light load.
@@ -98,11 +101,12 @@ func (w *worker[In, Out]) runAlone(it *item[In, Out]) {
 
 func (w *worker[In, Out]) newBatch(items ...*item[In, Out]) *Batch[In, Out] {
 	batch := &Batch[In, Out]{batcher: w.batcher, worker: w.id, key: items[0].key, length: -1}
-	w.members = w.members[:0]
+	w.members, w.callers = w.members[:0], w.callers[:0]
 	weight := 0
 	for _, it := range items {
 		it.batch = batch
 		w.members = append(w.members, member[In, Out]{it, it.ctx})
+		w.callers = append(w.callers, it.ctx)
 		weight += it.weight
 	}
 	batch.members, batch.size = w.members, w.batcher.cfg.sizeFor(weight)
@@ -172,14 +176,21 @@ func (w *worker[In, Out]) run(batch *Batch[In, Out]) {
 	b.counts.batches.Add(1)
 	b.counts.items.Add(uint64(len(batch.members)))
 	b.counts.running.Add(1)
+	start := time.Now()
+	batch.ctx.watched = batchwatch.Batch{Batcher: &b.watched, Started: start, Size: batch.size, Worker: w.id, Callers: w.callers}
 	finish := func(err error) {
 		b.counts.running.Add(-1)
 		if deviceIsGone(err) {
 			w.retire()
 		}
 		batch.finish(err)
+		// A watcher looks into err, whose methods may panic.
+		_ = promise.Guard(func() error {
+			batch.ctx.watched.End(err)
+			return nil
+		})
+		clear(w.callers)
 	}
-	start := time.Now()
 	promise.Catch(func() {
 		err := b.fn(&batch.ctx, batch)
 		b.pace.note(time.Since(start), err == nil)
