@@ -1,4 +1,4 @@
-// Package layers holds the imports of both modules to the table in docs/architecture.md.
+// Package layers holds the imports of all the modules to the table in docs/architecture.md.
 package layers
 
 import (

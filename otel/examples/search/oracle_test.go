@@ -16,20 +16,6 @@ type oracle struct {
 	least [][][]float64
 }
 
-// randomOracle has matrices of different heights. The first is a server's own, with so many rows.
-func randomOracle(rows, dim int) *oracle {
-	const queries, matrices, largestK = 64, 3, 8
-	var pool []searchRequest
-	for i := range queries {
-		pool = append(pool, searchRequest{Vector: randomValues(uint64(firstSeed+matrices+i), dim), K: 1 + i%largestK})
-	}
-	var values [][]float32
-	for i := range matrices {
-		values = append(values, randomValues(uint64(firstSeed+i), max(rows-i, 1)*dim))
-	}
-	return newOracle(dim, pool, values)
-}
-
 func newOracle(dim int, queries []searchRequest, matrices [][]float32) *oracle {
 	o := &oracle{dim: dim, queries: queries, matrices: matrices, least: make([][][]float64, len(matrices))}
 	var wg sync.WaitGroup

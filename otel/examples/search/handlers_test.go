@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"io"
 	"math"
@@ -40,8 +41,6 @@ func TestBadRequestsChangeNothing(t *testing.T) {
 			{searchRoute, `{"vector": [1, 1e20]}`, 400, "value 1"},
 			{searchRoute, `{"vector": [1, 2], "k": 0}`, 400, "k is 0"},
 			{searchRoute, `{"vector": [1, 2], "k": 33}`, 400, "k is 33"},
-			{searchRoute + "?timeout=soon", fromOrigin, 400, "timeout"},
-			{searchRoute + "?timeout=-1s", fromOrigin, 400, "timeout"},
 			{searchRoute, fromOrigin + strings.Repeat(" ", 1200), 413, "too large"},
 			{"GET /search", "", 405, ""},
 			{swapRoute, "", 400, "0 values"},
@@ -49,7 +48,6 @@ func TestBadRequestsChangeNothing(t *testing.T) {
 			{swapRoute, matrixBody(1, 2, 3), 400, "3 values"},
 			{swapRoute, matrixBody(1, float32(math.NaN())), 400, "NaN"},
 			{swapRoute, matrixBody(float32(math.Inf(-1)), 1), 400, "-Inf"},
-			{swapRoute, matrixBody(make([]float32, 2*101)...), 413, "too large"},
 		} {
 			r.want(r.start(c.route, c.body), c.status, c.says)
 		}
@@ -63,16 +61,12 @@ func TestBadRequestsChangeNothing(t *testing.T) {
 func TestDeadlines(t *testing.T) {
 	withRig(t, func(r *rig) {
 		release := r.control.Hold()
-		for query, want := range map[string]time.Duration{
-			"": 2 * time.Second, "?timeout=50ms": 50 * time.Millisecond, "?timeout=1h": 2 * time.Second,
-		} {
-			start := time.Now()
-			r.want(r.start(searchRoute+query, `{"vector": [6, 8]}`), http.StatusGatewayTimeout, "deadline")
-			if took := time.Since(start); took != want {
-				r.Errorf("%q timed out after %v, want %v", query, took, want)
-			}
+		start := time.Now()
+		r.want(r.start(searchRoute, `{"vector": [6, 8]}`), http.StatusGatewayTimeout, "deadline")
+		if took := time.Since(start); took != searchTimeout {
+			r.Errorf("it timed out after %v", took)
 		}
-		// The three have yet to run, in memory that their searches have freed.
+		// That search has yet to run, in memory that it has freed.
 		next := r.start(searchRoute, fromOrigin)
 		release()
 		r.wantAnswer(next, 1, nearOrigin)
@@ -83,10 +77,9 @@ func TestHangingUpCancelsTheOp(t *testing.T) {
 	withRig(t, func(r *rig) {
 		release := r.control.Hold()
 		r.start(searchRoute, fromOrigin).Cancel()
-		r.wantMetrics(`search_responses_total{route="POST /search",status="499"} 1`,
-			"gpuasync_ops_cancelled_total 1", "gpuasync_ops_in_flight 1")
+		r.wantMetrics(`http_server_request_duration_seconds_count{.*status_code="499".*} 1`, `gpuasync_op_active{.*"sent"} 1`)
 		release()
-		r.wantMetrics(`gpuasync_op_seconds_count{op="search",outcome="cancelled"} 1`, "gpuasync_ops_in_flight 0")
+		r.wantMetrics(`gpuasync_op_duration_seconds_count{.*"search",.*"cancelled"} 1`, `gpuasync_op_active{.*"sent"} 0`)
 	})
 }
 
@@ -112,13 +105,10 @@ func TestTooManySearches(t *testing.T) {
 func TestASearchWhoseTurnNeverComesDoesNotRun(t *testing.T) {
 	withRig(t, func(r *rig) {
 		release := r.control.Hold()
-		first := r.start(searchRoute, fromOrigin)
-		r.want(r.start(searchRoute+"?timeout=50ms", fromOrigin), http.StatusServiceUnavailable, "deadline")
-		patient := r.start(searchRoute, fromOrigin)
+		r.start(swapRoute, matrixBody(points...)) // fills the lane
+		r.want(r.start(searchRoute, fromOrigin), http.StatusServiceUnavailable, "deadline")
 		release()
-		r.wantAnswer(first, 1, nearOrigin)
-		r.wantAnswer(patient, 1, nearOrigin)
-		r.wantMetrics("gpuasync_ops_dropped_total 1", "gpuasync_ops_wasted_total 0", "gpuasync_buffers 1")
+		r.wantMetrics(`gpuasync_op_cancelled_total{.*"dropped"} 1`)
 	}, devctx.WithLanes(1), devctx.WithQueueDepth(1))
 }
 
@@ -166,27 +156,33 @@ func TestHealthFollowsTheDevice(t *testing.T) {
 		for _, f := range []*future.Future[reply]{pending, r.start(searchRoute, fromOrigin), r.start("GET /healthz", "")} {
 			r.want(f, http.StatusServiceUnavailable, "illegal address")
 		}
-		r.wantMetrics("gpuasync_up 0")
+		r.wantMetrics("gpuasync_device_up{.*} 0")
 	})
 }
 
-func TestMetrics(t *testing.T) {
+func TestASearchIsTracedAndCounted(t *testing.T) {
 	withRig(t, func(r *rig) {
-		release := r.control.Hold()
-		slow := r.start(searchRoute, fromOrigin)
-		time.Sleep(20 * time.Millisecond)
-		r.wantMetrics("gpuasync_oldest_in_flight_seconds 0.02")
-		release()
-		r.wantAnswer(slow, 1, nearOrigin)
 		r.wantAnswer(r.start(searchRoute, fromOrigin), 1, nearOrigin)
-		r.wantMetrics("gpuasync_up 1", "gpuasync_ops_completed_total 3", "gpuasync_uploaded_bytes_total 40",
-			"gpuasync_buffers 1", // the matrix
-			"# TYPE gpuasync_op_seconds histogram",
-			`gpuasync_op_seconds_bucket{op="search",outcome="completed",le="0.01"} 1`,
-			`gpuasync_op_seconds_bucket{op="search",outcome="completed",le="0.03"} 2`,
-			`gpuasync_op_seconds_bucket{op="search",outcome="completed",le="+Inf"} 2`,
-			`gpuasync_op_seconds_sum{op="search",outcome="completed"} 0.02`,
-			`search_responses_total{route="POST /search",status="200"} 2`)
+		r.wantMetrics(`gpuasync_device_io_bytes_total{.*"upload"} 32`, `gpuasync_op_duration_seconds_count{.*"search",.*"completed"} 1`,
+			`http_server_request_duration_seconds_count{.*status_code="200",http_route="/search",.*server_address="search".*} 1`)
+
+		if err := r.telemetry.tracers.ForceFlush(r.Context()); err != nil {
+			r.Fatal(err)
+		}
+		ids, parents := map[string]string{}, map[string]string{}
+		for decoder := json.NewDecoder(&r.spans); decoder.More(); {
+			var span struct {
+				Name                string
+				SpanContext, Parent struct{ SpanID string }
+			}
+			if err := decoder.Decode(&span); err != nil {
+				r.Fatal(err)
+			}
+			ids[span.Name], parents[span.Name] = span.SpanContext.SpanID, span.Parent.SpanID
+		}
+		if ids[searchRoute] == "" || parents["search"] != ids[searchRoute] {
+			r.Errorf("the spans are %v, with the parents %v", ids, parents)
+		}
 	})
 }
 

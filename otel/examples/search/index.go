@@ -4,13 +4,23 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"sync"
 
 	"github.com/gpuasync/gpuasync/devctx"
 	"github.com/gpuasync/gpuasync/ops"
 )
 
-const maxK = 32
+const (
+	maxK = 32
+	// maxValues keeps the kernels' thread numbers within 32 bits.
+	maxValues = 1 << 25
+	// maxDim and maxMagnitude keep every squared distance finite as a float32.
+	maxDim       = 4096
+	maxMagnitude = 1e15
+)
+
+var errBadInput = errors.New("bad input")
 
 // An index searches a matrix that stays on the device. It is safe for concurrent use.
 type index struct {
@@ -52,8 +62,8 @@ func newIndex(ctx context.Context, dev *devctx.Device, dim int, values []float32
 // swap replaces the matrix. Searches under way finish on the old one, which is
 // freed after the last of them. If swap fails, the old one stays.
 func (x *index) swap(ctx context.Context, values []float32) (version int, err error) {
-	if len(values) == 0 || len(values)%x.dim != 0 || len(values)/x.dim > rowLimit {
-		return 0, fmt.Errorf("%w: %d values are not 1 to %d rows of %d", errBadInput, len(values), rowLimit, x.dim)
+	if len(values) == 0 || len(values)%x.dim != 0 || len(values) > maxValues {
+		return 0, fmt.Errorf("%w: %d values are not 1 to %d rows of %d", errBadInput, len(values), maxValues/x.dim, x.dim)
 	}
 	if err := checkValues(values); err != nil {
 		return 0, err
@@ -114,8 +124,7 @@ func (x *index) search(ctx context.Context, query []float32, k int) (answer, err
 			x.kernels.Distances(warpPerRow(rows), matrix, vector, distances, int32(rows), int32(x.dim)),
 			x.kernels.Nearest(oneBlock, distances, nearest, int32(rows), int32(k))),
 		nearest.Download())
-	// Under overload, Run keeps a search on the host until the device is nearly free, and
-	// passes over those that would miss their deadline. Submit would run them all, too late.
+	// Under overload a search waits on the host, where its deadline drops it at no cost to the device.
 	found, err := job.Named("search").Run(ctx, x.dev)
 	if err != nil {
 		return answer{}, err
@@ -135,6 +144,15 @@ func (x *index) checkQuery(query []float32, k int) error {
 		return fmt.Errorf("%w: k is %d, want 1 to %d", errBadInput, k, maxK)
 	}
 	return checkValues(query)
+}
+
+func checkValues(values []float32) error {
+	for i, x := range values {
+		if x := float64(x); math.IsNaN(x) || math.Abs(x) > maxMagnitude {
+			return fmt.Errorf("%w: value %d is %g; want a number within ±%g", errBadInput, i, x, maxMagnitude)
+		}
+	}
+	return nil
 }
 
 // close follows the last search and swap.

@@ -1,7 +1,10 @@
 package main
 
 import (
+	"context"
+	"errors"
 	"slices"
+	"sync"
 	"testing"
 
 	"github.com/gpuasync/gpuasync/internal/testkit/testdev"
@@ -28,6 +31,42 @@ func TestKernelsMatchBruteForce(t *testing.T) {
 			testdev.Must(x.swap(t.Context(), next))(t)
 		}
 		x.close()
+	}
+}
+
+func TestSearchesBesideSwapsAndHangUps(t *testing.T) {
+	const dim, clients, searches = 8, 16, 100
+	var queries []searchRequest
+	for i := range clients {
+		queries = append(queries, searchRequest{randomValues(uint64(10+i), dim), 1 + i})
+	}
+	o := newOracle(dim, queries, [][]float32{randomValues(1, 300*dim), randomValues(2, 200*dim), randomValues(3, 100*dim)})
+	x := testdev.Must(newIndex(t.Context(), testdev.Open(t, testdev.Name()), dim, o.matrix(1)))(t)
+	defer x.close()
+
+	var crowd sync.WaitGroup
+	defer crowd.Wait()
+	for i, query := range queries {
+		crowd.Go(func() {
+			for n := range searches {
+				ctx, hangUp := context.WithCancel(t.Context())
+				hangsUp := n%5 == 0
+				if hangsUp {
+					go hangUp()
+				}
+				got, err := x.search(ctx, query.Vector, query.K)
+				hangUp()
+				if err == nil {
+					err = o.check(i, got)
+				}
+				if err != nil && (!hangsUp || !errors.Is(err, context.Canceled)) {
+					t.Errorf("client %d: %v", i, err)
+				}
+			}
+		})
+	}
+	for version := 2; version < searches; version++ {
+		testdev.Must(x.swap(t.Context(), o.matrix(version)))(t)
 	}
 }
 

@@ -1,10 +1,13 @@
 package main
 
 import (
+	"bytes"
 	"context"
+	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"os"
 	"sync"
@@ -18,10 +21,14 @@ const (
 	searchRoute = "POST /search"
 	swapRoute   = "PUT /matrix"
 
-	// statusHungUp reaches no client; it is for the metrics.
-	statusHungUp = 499
+	maxSearches   = 2048
+	searchTimeout = 2 * time.Second
+	swapTimeout   = 30 * time.Second
 	// stuckAfter is the age of work in flight at which the device is unhealthy.
 	stuckAfter = 10 * time.Second
+	// statusHungUp reaches no client; it is for the metrics.
+	statusHungUp = 499
+	floatBytes   = 4
 )
 
 var (
@@ -32,36 +39,46 @@ var (
 
 // An api is the HTTP face of an index.
 type api struct {
-	index   *index
-	metrics *metrics
-	timeout time.Duration
+	index *index
 	// searching bounds the device memory that searches take, which each holds while it waits.
 	searching chan struct{}
 	// swapping bounds the memory that uploads take, to one matrix.
 	swapping sync.Mutex
 }
 
-func newHandler(x *index, m *metrics, cfg config) http.Handler {
-	a := &api{index: x, metrics: m, timeout: cfg.timeout, searching: make(chan struct{}, cfg.maxSearches)}
+func newHandler(x *index, maxSearches int) http.Handler {
+	a := &api{index: x, searching: make(chan struct{}, maxSearches)}
 	mux := http.NewServeMux()
-	mux.Handle(searchRoute, http.MaxBytesHandler(a.endpoint(a.search), searchBodyLimit(x.dim)))
-	mux.Handle(swapRoute, http.MaxBytesHandler(a.endpoint(a.swap), int64(cfg.maxRows)*int64(x.dim)*floatBytes))
-	mux.Handle("GET /healthz", a.endpoint(a.health))
-	mux.HandleFunc("GET /metrics", func(w http.ResponseWriter, _ *http.Request) {
-		w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
-		_, _ = w.Write(m.page(x.dev)) // the client has gone
-	})
+	// A search has room for the longest way to write each number.
+	mux.Handle(searchRoute, http.MaxBytesHandler(endpoint(a.search), 1024+64*int64(x.dim)))
+	mux.Handle(swapRoute, http.MaxBytesHandler(endpoint(a.swap), maxValues*floatBytes))
+	mux.Handle("GET /healthz", endpoint(a.health))
 	return mux
 }
 
-func (a *api) search(r *http.Request) (any, error) {
-	request, err := readSearch(r)
-	if err != nil {
-		return nil, err
+type searchRequest struct {
+	Vector vector `json:"vector"`
+	K      int    `json:"k"`
+}
+
+type vector []float32
+
+// UnmarshalJSON refuses null. JavaScript writes it for NaN, and Go would read it as 0.
+func (v *vector) UnmarshalJSON(data []byte) error {
+	if bytes.Contains(data, []byte("null")) {
+		return errors.New("the vector holds a null")
 	}
-	timeout, err := timeoutOf(r, a.timeout)
+	return json.Unmarshal(data, (*[]float32)(v))
+}
+
+func (a *api) search(r *http.Request) (any, error) {
+	body, err := io.ReadAll(r.Body) // to the end: only then does net/http watch for a disconnect
+	request := searchRequest{K: 1}
+	if err == nil {
+		err = json.Unmarshal(body, &request)
+	}
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%w: %w", errBadInput, err)
 	}
 	select {
 	case a.searching <- struct{}{}:
@@ -70,13 +87,9 @@ func (a *api) search(r *http.Request) (any, error) {
 		return nil, errFull
 	}
 	// The request's context ends when the client hangs up, which cancels the op.
-	ctx, cancel := context.WithTimeout(r.Context(), timeout)
+	ctx, cancel := context.WithTimeout(r.Context(), searchTimeout)
 	defer cancel()
 	return a.index.search(ctx, request.Vector, request.K)
-}
-
-type swapReply struct {
-	Version int `json:"version"`
 }
 
 func (a *api) swap(r *http.Request) (any, error) {
@@ -84,18 +97,18 @@ func (a *api) swap(r *http.Request) (any, error) {
 		return nil, errSwapping
 	}
 	defer a.swapping.Unlock()
-	body, err := readBody(r)
+	body, err := io.ReadAll(r.Body)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%w: %w", errBadInput, err)
 	}
-	values, err := decodeMatrix(body)
-	if err != nil {
-		return nil, err
+	values := make([]float32, len(body)/floatBytes)
+	if n, err := binary.Decode(body, binary.LittleEndian, values); err != nil || n != len(body) {
+		return nil, fmt.Errorf("%w: %d bytes are not whole float32 values", errBadInput, len(body))
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), swapTimeout)
 	defer cancel()
 	version, err := a.index.swap(ctx, values)
-	return swapReply{version}, err
+	return map[string]int{"version": version}, err
 }
 
 func (a *api) health(*http.Request) (any, error) {
@@ -109,15 +122,14 @@ func (a *api) health(*http.Request) (any, error) {
 	return map[string]string{"device": dev.String()}, nil
 }
 
-// endpoint answers with fn's value or error as JSON, and counts the response.
-func (a *api) endpoint(fn func(*http.Request) (any, error)) http.HandlerFunc {
+// endpoint answers with fn's value or error as JSON.
+func endpoint(fn func(*http.Request) (any, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		reply, err := fn(r)
 		status := http.StatusOK
 		if err != nil {
 			reply, status = map[string]string{"error": err.Error()}, statusOf(r, err)
 		}
-		a.metrics.countResponse(r.Pattern, status)
 		if status == http.StatusServiceUnavailable {
 			w.Header().Set("Retry-After", "1")
 		}

@@ -1,14 +1,16 @@
 package main
 
 import (
+	"bytes"
 	"context"
+	"encoding/binary"
 	"encoding/json"
 	"io"
 	"log/slog"
 	"net"
 	"net/http"
+	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -19,6 +21,7 @@ import (
 	"github.com/gpuasync/gpuasync/devctx"
 	"github.com/gpuasync/gpuasync/future"
 	"github.com/gpuasync/gpuasync/gputest"
+	"github.com/gpuasync/gpuasync/internal/testkit/testdev"
 )
 
 func TestMain(m *testing.M) {
@@ -71,22 +74,24 @@ const mostSearches = 8
 // A rig is the service over points, on a gputest device.
 type rig struct {
 	*testing.T
-	dev      *devctx.Device
-	control  *gputest.Control
-	metrics  *metrics
-	pipes    *pipes
-	client   *http.Client
-	shutDown func()
-	served   *future.Future[struct{}]
+	dev       *devctx.Device
+	control   *gputest.Control
+	telemetry *telemetry
+	spans     bytes.Buffer
+	pipes     *pipes
+	client    *http.Client
+	shutDown  func()
+	served    *future.Future[struct{}]
 }
 
 // withRig runs test in a bubble.
 func withRig(t *testing.T, test func(*rig), options ...devctx.Option) {
 	synctest.Test(t, func(t *testing.T) {
-		cfg := flags(t, "-dim", "2", "-rows", "3", "-max-rows", "100", "-max-searches", strconv.Itoa(mostSearches))
-		r := &rig{T: t, metrics: newMetrics(), pipes: &pipes{conns: make(chan net.Conn), closed: make(chan struct{})}}
-		r.dev, r.control = gputest.Open(t, append(options, devctx.WithObserver(r.metrics.observe))...)
-		x, err := newIndex(t.Context(), r.dev, cfg.dim, points)
+		r := &rig{T: t, pipes: &pipes{conns: make(chan net.Conn), closed: make(chan struct{})}}
+		r.telemetry = testdev.Must(newTelemetry(&r.spans))(t)
+		t.Cleanup(func() { testdev.Must(0, withGrace(r.telemetry.shutdown))(t) })
+		r.dev, r.control = gputest.Open(t, append(options, r.telemetry.deviceOption())...)
+		x, err := newIndex(t.Context(), r.dev, 2, points)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -95,22 +100,13 @@ func withRig(t *testing.T, test func(*rig), options ...devctx.Option) {
 		ctx, cancel := context.WithCancel(t.Context())
 		r.shutDown = cancel
 		r.served = future.Go(ctx, func(ctx context.Context) (struct{}, error) {
-			return struct{}{}, serve(ctx, r.pipes, x, r.metrics, cfg)
+			return struct{}{}, serve(ctx, r.pipes, r.telemetry.around(newHandler(x, mostSearches)))
 		})
 		defer func() { cancel(); <-r.served.Done() }()
 		r.client = &http.Client{Transport: &http.Transport{DialContext: r.pipes.dial}}
 		defer r.client.CloseIdleConnections()
 		test(r)
 	})
-}
-
-func flags(t *testing.T, args ...string) config {
-	t.Helper()
-	cfg, err := parseFlags(args, io.Discard)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return cfg
 }
 
 type reply struct {
@@ -156,15 +152,19 @@ func (r *rig) wantAnswer(f *future.Future[reply], version int, want []neighbour)
 	}
 }
 
+// wantMetrics takes patterns for whole lines.
 func (r *rig) wantMetrics(lines ...string) {
 	r.Helper()
 	synctest.Wait()
 	page := r.want(r.start("GET /metrics", ""), http.StatusOK, "").body
 	for _, line := range lines {
-		if !slices.Contains(strings.Split(page, "\n"), line) {
+		if !regexp.MustCompile("(?m)^" + line + "$").MatchString(page) {
 			r.Errorf("no line %q in\n%s", line, page)
 		}
 	}
 }
 
-func matrixBody(values ...float32) string { return string(encodeMatrix(values)) }
+func matrixBody(values ...float32) string {
+	data, _ := binary.Append(nil, binary.LittleEndian, values)
+	return string(data)
+}

@@ -11,19 +11,18 @@ import (
 
 const (
 	readTimeout = 30 * time.Second
-	swapTimeout = 30 * time.Second
 	// grace is how long requests, and then the device, get to finish at shutdown.
 	grace = 10 * time.Second
 )
 
 // serve answers requests until ctx ends, and then lets those under way finish.
-func serve(ctx context.Context, listener net.Listener, x *index, m *metrics, cfg config) error {
+func serve(ctx context.Context, listener net.Listener, handler http.Handler) error {
 	server := &http.Server{
-		Handler:           newHandler(x, m, cfg),
+		Handler:           handler,
 		ReadHeaderTimeout: 10 * time.Second,
 		ReadTimeout:       readTimeout,
 		// Writing is timed from the end of the header, so this covers the handler too.
-		WriteTimeout:   readTimeout + max(cfg.timeout, swapTimeout) + grace,
+		WriteTimeout:   readTimeout + swapTimeout + grace,
 		IdleTimeout:    2 * time.Minute,
 		MaxHeaderBytes: 16 << 10,
 	}
@@ -35,11 +34,15 @@ func serve(ctx context.Context, listener net.Listener, x *index, m *metrics, cfg
 	case <-ctx.Done():
 	}
 
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), grace)
-	defer cancel()
-	if err := server.Shutdown(ctx); err != nil {
+	if err := withGrace(server.Shutdown); err != nil {
 		// Closing their connections cancels the requests that are left.
 		return errors.Join(fmt.Errorf("waiting for requests to finish: %w", err), server.Close())
 	}
 	return nil
+}
+
+func withGrace(shutdown func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(context.Background(), grace)
+	defer cancel()
+	return shutdown(ctx)
 }
