@@ -79,6 +79,27 @@ func ExampleDevice_Shutdown() {
 	// cpu:0 is closed
 }
 
+func ExampleWithContextObserver() {
+	type tenantKey struct{}
+	tenantOf := func(ctx context.Context) string {
+		tenant, _ := ctx.Value(tenantKey{}).(string)
+		return tenant
+	}
+	dev, err := devctx.Open("cpu", devctx.WithContextObserver(tenantOf, func(e devctx.Event, tenant string) {
+		fmt.Println(e.Op, "for", tenant)
+	}))
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer dev.Close() // waits for the observer
+
+	ctx := context.WithValue(context.Background(), tenantKey{}, "paid")
+	if _, err := ops.Seq().Named("ping").Run(ctx, dev); err != nil {
+		log.Fatal(err)
+	}
+	// Output: ping for paid
+}
+
 func ExampleWithObserver() {
 	dev, err := devctx.Open("cpu", devctx.WithObserver(func(e devctx.Event) {
 		fmt.Println(e.Op, e.Outcome, "on lane", e.Lane)

@@ -1,12 +1,15 @@
 package devctx_test
 
 import (
+	"context"
 	"errors"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
 	"time"
+	"weak"
 
 	"github.com/gpuasync/gpuasync/devctx"
 	"github.com/gpuasync/gpuasync/internal/testkit/testdev"
@@ -56,6 +59,54 @@ func TestObserverHearsOfEveryOpOnce(t *testing.T) {
 	if events[4].Ended.Before(released) {
 		t.Error("a cancelled op ended before its work did")
 	}
+}
+
+func TestAContextObserverGetsValuesAndKeepsNoRequestAlive(t *testing.T) {
+	type (
+		requestKey struct{}
+		request    struct {
+			id   string
+			body [4096]byte
+		}
+	)
+	var (
+		log      logBook
+		heard    []string
+		requests []weak.Pointer[request]
+	)
+	proceed := make(chan struct{})
+	idOf := func(ctx context.Context) string { return ctx.Value(requestKey{}).(*request).id }
+	dev := testdev.Open(t, "cpu", log.option(),
+		devctx.WithObserver(func(devctx.Event) { <-proceed }),
+		devctx.WithContextObserver(idOf, func(e devctx.Event, id string) { heard = append(heard, e.Op+" "+id) }),
+		devctx.WithContextObserver(func(context.Context) int { return 7 }, func(e devctx.Event, n int) {
+			if n != 7 {
+				t.Errorf("the last observer got %d for %s", n, e.Op)
+			}
+		}))
+	within := func(id string) context.Context {
+		r := &request{id: id}
+		requests = append(requests, weak.Make(r))
+		return context.WithValue(context.Background(), requestKey{}, r)
+	}
+	testdev.Must(nothing("run").Run(within("a"), dev))(t)
+	testdev.Must(nothing("submitted").Submit(within("b"), dev).Await(t.Context()))(t)
+	_, refusal := ops.Op[ops.Void]{}.Named("refused").Run(within("c"), dev)
+	testdev.WantError(t, refusal, devctx.ErrInvalid)
+	testdev.Must(nothing("panicked").Run(t.Context(), dev))(t)
+
+	runtime.GC()
+	for _, r := range requests {
+		if alive := r.Value(); alive != nil {
+			t.Errorf("request %s is alive", alive.id)
+		}
+	}
+	close(proceed)
+	ok(t, dev.Close())
+	if want := []string{"run a", "submitted b", "refused c", "panicked "}; !slices.Equal(heard, want) {
+		t.Errorf("the observer heard %q, want %q", heard, want)
+	}
+	wantLogged(t, &log, "level=ERROR", "the observer panicked")
 }
 
 func TestStuckObserverHoldsUpNoOp(t *testing.T) {

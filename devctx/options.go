@@ -1,6 +1,7 @@
 package devctx
 
 import (
+	"context"
 	"fmt"
 	"log/slog"
 	"time"
@@ -152,12 +153,24 @@ func WithLogger(logger *slog.Logger) Option {
 // 16,384 events behind, more are dropped and counted in [Stats].
 func WithObserver(observe func(Event)) Option {
 	return option("WithObserver", nil, observe != nil, "a function", func(c *engine.Config) {
-		earlier := c.Observer
-		c.Observer = func(e engine.Event) {
-			if earlier != nil {
-				earlier(e)
-			}
-			observe(eventOf(e))
-		}
+		c.Observers = append(c.Observers, engine.Observer{Observe: func(e engine.Event, _ any) { observe(eventOf(e)) }})
+	})
+}
+
+// WithContextObserver is [WithObserver] for tying events to their requests. keep is called with an
+// op's context as the op is submitted, and observe gets the result, such as an id or a tenant.
+// Nothing else of the context is kept, so a slow observer keeps no request alive.
+//
+// keep runs on the submitter's goroutine, so it should be quick and must be safe for concurrent
+// use. If it panics, observe gets the zero value.
+func WithContextObserver[T any](keep func(context.Context) T, observe func(Event, T)) Option {
+	return option("WithContextObserver", nil, keep != nil && observe != nil, "two functions", func(c *engine.Config) {
+		c.Observers = append(c.Observers, engine.Observer{
+			Keep: func(ctx context.Context) any { return keep(ctx) },
+			Observe: func(e engine.Event, kept any) {
+				value, _ := kept.(T)
+				observe(eventOf(e), value)
+			},
+		})
 	})
 }

@@ -24,6 +24,7 @@ func TestBadOptionsAreNamed(t *testing.T) {
 		"WithQueueDepth(769)":           devctx.WithQueueDepth(769),
 		"WithMemoryLimit(-1)":           devctx.WithMemoryLimit(-1),
 		"WithStagingBytes(8388607)":     devctx.WithStagingBytes(8<<20 - 1),
+		"WithContextObserver(":          devctx.WithContextObserver[int](nil, nil),
 		"WithObserver(":                 devctx.WithObserver(nil),
 	} {
 		for _, name := range []string{"cpu", "auto"} {

@@ -81,7 +81,7 @@ func (o Outcome) String() string {
 	return fmt.Sprintf("Outcome(%d)", uint8(o))
 }
 
-// An Event tells an observer of one op. Its times are the host's.
+// An Event tells an observer of one op. Its moments are by the host's clock.
 type Event struct {
 	// Op is the op's name.
 	Op string
@@ -96,11 +96,14 @@ type Event struct {
 	Err error
 	// Fused says that the op counts in [Stats.Fused].
 	Fused bool
+	// OnDevice is how long the op ran on the device, without waiting for other work. Only a
+	// sample of ops is timed, and it is 0 for the rest.
+	OnDevice time.Duration
 }
 
 func eventOf(e engine.Event) Event {
 	return Event{
 		Op: e.Op, Lane: e.Lane, Submitted: e.Submitted, Enqueued: e.Enqueued, Ended: e.Ended,
-		Outcome: Outcome(e.Outcome), Err: e.Err, Fused: e.Fused,
+		Outcome: Outcome(e.Outcome), Err: e.Err, Fused: e.Fused, OnDevice: e.OnDevice,
 	}
 }

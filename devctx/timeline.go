@@ -67,11 +67,12 @@ type traceEvent struct {
 }
 
 type traceArgs struct {
-	Name    string  `json:"name,omitempty"`
-	Outcome string  `json:"outcome,omitempty"`
-	Error   string  `json:"error,omitempty"`
-	Waited  float64 `json:"waited_us,omitempty"`
-	Fused   bool    `json:"fused,omitempty"`
+	Name     string  `json:"name,omitempty"`
+	Outcome  string  `json:"outcome,omitempty"`
+	Error    string  `json:"error,omitempty"`
+	Waited   float64 `json:"waited_us,omitempty"`
+	OnDevice float64 `json:"on_device_us,omitempty"`
+	Fused    bool    `json:"fused,omitempty"`
 }
 
 func microseconds(d time.Duration) float64 { return float64(d) / float64(time.Microsecond) }
@@ -109,7 +110,7 @@ func traceOf(events []Event) []traceEvent {
 			end = latest(end, start)
 			laneFree = end
 		}
-		args := traceArgs{Outcome: e.Outcome.String(), Fused: e.Fused, Waited: microseconds(start.Sub(e.Submitted))}
+		args := traceArgs{Outcome: e.Outcome.String(), Fused: e.Fused, Waited: microseconds(start.Sub(e.Submitted)), OnDevice: microseconds(e.OnDevice)}
 		if e.Err != nil {
 			args.Error = e.Err.Error()
 		}

@@ -26,6 +26,7 @@ type mark struct {
 	Args     struct {
 		Name, Outcome, Error string
 		Fused                bool
+		OnDevice             float64 `json:"on_device_us"`
 		Waited               float64 `json:"waited_us"`
 	}
 }
@@ -116,6 +117,14 @@ func TestTimelineBarsStillAbutInAViewer(t *testing.T) {
 				t.Fatalf("bar %d is %v ns from its time", i, off)
 			}
 		}
+	}
+}
+
+func TestTimelineShowsSampledTimeOnTheDevice(t *testing.T) {
+	var timeline devctx.Timeline
+	timeline.Observe(devctx.Event{Submitted: at(0), Enqueued: at(1), Ended: at(50), OnDevice: 30 * time.Microsecond})
+	if _, marks := traceOf(t, &timeline); marks[0].Args.OnDevice != 30 {
+		t.Errorf("got %+v", marks)
 	}
 }
 

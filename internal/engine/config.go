@@ -31,7 +31,7 @@ type Config struct {
 	Backlog      time.Duration
 	MemoryLimit  int64 // 0: none
 	StagingBytes int
-	Observer     func(Event)
+	Observers    []Observer
 	Logger       *slog.Logger
 	// CompletionChosen says that an option set Callback.
 	CompletionChosen bool

@@ -113,7 +113,7 @@ func TestGivingUpOnATimerCountsAsACancel(t *testing.T) {
 func TestShutdownDoesNotWaitForASlowObserver(t *testing.T) {
 	observed, leave := make(chan struct{}), make(chan struct{})
 	r := newRig(t, cpu.Provider{}, failure{})
-	r.cfg.Observer = func(engine.Event) { close(observed); <-leave }
+	r.cfg.Observers = []engine.Observer{{Observe: func(engine.Event, any) { close(observed); <-leave }}}
 	r.ok(r.open())
 	r.ok(run(r, ops.Seq()))
 	<-observed

@@ -105,6 +105,7 @@ func Open(provider driver.Provider, ordinal int, cfg Config) (*Device, error) {
 	d.openGate()
 	_, d.runsOnHost = d.own[0].stream.(driver.HostRunner)
 	info, log := d.domain.Info, d.domain.Log
+	d.observer.opened()
 	log.Info("device opened", "name", info.Name, "lanes", len(d.own), "reason", cfg.Reason)
 	if info.Callback && !cfg.Callback {
 		log.Warn("completing by host callback, which is slower", "reason", info.CallbackReason)

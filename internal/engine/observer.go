@@ -1,6 +1,9 @@
 package engine
 
 import (
+	"context"
+	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/gpuasync/gpuasync/internal/promise"
@@ -15,6 +18,23 @@ type Event struct {
 	Outcome                    Outcome
 	Err                        error
 	Fused                      bool
+	OnDevice                   time.Duration
+}
+
+// An Observer is one listener to a device's ops. Only Observe is required.
+type Observer struct {
+	// Keep is called as an op is submitted, and its result is given to Observe. The context
+	// itself is not kept, or a slow observer would keep thousands of requests alive.
+	Keep    func(context.Context) any
+	Observe func(e Event, kept any)
+	// Opened is called before the first op. It returns what to call after the last event.
+	Opened func(*Device) (closed func())
+}
+
+// kept lists the results of the observers' Keep functions, in their order.
+type kept struct {
+	value any
+	next  *kept
 }
 
 // observerBacklog is how far the observer may fall behind before events are dropped.
@@ -24,34 +44,76 @@ const observerBacklog = 16384
 type rawEvent struct {
 	op                         string
 	err                        error
+	kept                       *kept
 	submitted, enqueued, ended int64
+	onDevice                   time.Duration
 	lane                       int32
 	outcome                    Outcome
 	fused                      bool
 }
 
-// An observer calls the user's hook from a goroutine of its own.
+// An observer calls the device's Observers from a goroutine of its own.
 type observer struct {
-	dev     *Device
+	dev *Device
+	// hooks is nil once stopped. A hook may reach a handle, whose cleanup reaches the
+	// device, and a closed device must be collectable.
+	hooks   atomic.Pointer[hooks]
 	events  chan rawEvent
 	quit    chan struct{}
 	stopped chan struct{}
 }
 
+type hooks struct {
+	observers []Observer
+	closed    []func()
+}
+
 func startObserver(d *Device) *observer {
-	if d.cfg.Observer == nil {
+	if len(d.cfg.Observers) == 0 {
 		return nil
 	}
 	o := &observer{
 		dev: d, events: make(chan rawEvent, observerBacklog),
 		quit: make(chan struct{}), stopped: make(chan struct{}),
 	}
-	// The hook may reach a handle, whose cleanup reaches the device. Only the
-	// goroutine keeps it, so that a closed device can be collected.
-	go o.run(d.cfg.Observer)
-	d.cfg.Observer = nil
+	o.hooks.Store(&hooks{observers: d.cfg.Observers})
+	d.cfg.Observers = nil
+	go o.run()
 	return o
 }
+
+// opened follows a successful Open.
+func (o *observer) opened() {
+	if o == nil {
+		return
+	}
+	h := o.hooks.Load()
+	for _, each := range h.observers {
+		if each.Opened != nil {
+			h.closed = append(h.closed, each.Opened(o.dev))
+		}
+	}
+}
+
+// keep runs on the submitter's goroutine. A Keep that panics gives nil, and the op goes on.
+func (o *observer) keep(ctx context.Context) (first *kept) {
+	if o == nil || ctx == nil {
+		return nil
+	}
+	h := o.hooks.Load()
+	if h == nil {
+		return nil
+	}
+	for _, each := range slices.Backward(h.observers) {
+		if each.Keep != nil {
+			first = &kept{next: first}
+			promise.Catch(func() { first.value = each.Keep(ctx) }, o.logPanic)
+		}
+	}
+	return first
+}
+
+func (o *observer) logPanic(err error) { o.dev.domain.Log.Error("the observer panicked", "error", err) }
 
 func (o *observer) report(e rawEvent) {
 	if !isClosed(o.stopped) {
@@ -64,22 +126,22 @@ func (o *observer) report(e rawEvent) {
 	o.dev.totals.eventsDropped.Add(1)
 }
 
-// run starts again on a new goroutine if the hook panics or ends this one.
-func (o *observer) run(hook func(Event)) {
-	promise.Catch(func() { o.deliverAll(hook) }, func(err error) {
-		o.dev.domain.Log.Error("the observer panicked", "error", err)
-		go o.run(hook)
+// run starts again on a new goroutine if a hook panics or ends this one.
+func (o *observer) run() {
+	promise.Catch(o.deliverAll, func(err error) {
+		o.logPanic(err)
+		go o.run()
 	})
 }
 
-func (o *observer) deliverAll(hook func(Event)) {
+func (o *observer) deliverAll() {
 	for {
 		select {
 		case e := <-o.events:
-			o.deliver(hook, e)
+			o.deliver(e)
 		case <-o.quit:
 			for range len(o.events) {
-				o.deliver(hook, <-o.events)
+				o.deliver(<-o.events)
 			}
 			close(o.stopped)
 			return
@@ -87,9 +149,9 @@ func (o *observer) deliverAll(hook func(Event)) {
 	}
 }
 
-func (o *observer) deliver(hook func(Event), raw rawEvent) {
+func (o *observer) deliver(raw rawEvent) {
 	e := Event{
-		Op: raw.op, Lane: int(raw.lane), Outcome: raw.outcome, Fused: raw.fused,
+		Op: raw.op, Lane: int(raw.lane), Outcome: raw.outcome, Fused: raw.fused, OnDevice: raw.onDevice,
 		Submitted: reactor.Time(raw.submitted), Ended: reactor.Time(raw.ended),
 	}
 	if raw.enqueued != 0 {
@@ -98,20 +160,31 @@ func (o *observer) deliver(hook func(Event), raw rawEvent) {
 	if raw.outcome == Failed {
 		e.Err = raw.err
 	}
-	hook(e)
+	rest := raw.kept
+	for _, each := range o.hooks.Load().observers {
+		var value any
+		if each.Keep != nil && rest != nil {
+			value, rest = rest.value, rest.next
+		}
+		each.Observe(e, value)
+	}
 }
 
 // stop returns once the backlog has been delivered.
 func (o *observer) stop() {
-	if o != nil {
-		close(o.quit)
-		<-o.stopped
+	if o == nil {
+		return
+	}
+	close(o.quit)
+	<-o.stopped
+	for _, closed := range o.hooks.Swap(nil).closed {
+		closed()
 	}
 }
 
 func (s *submission) event(outcome Outcome) rawEvent {
 	e := rawEvent{
-		op: s.name, err: s.err, lane: -1, outcome: outcome, fused: s.fused,
+		op: s.name, kept: s.kept, err: s.err, lane: -1, outcome: outcome, fused: s.fused,
 		submitted: s.submittedAt, enqueued: s.entry.Since, ended: reactor.Now(),
 	}
 	if e.enqueued != 0 {

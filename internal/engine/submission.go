@@ -98,6 +98,7 @@ type submission struct {
 	// For the observer.
 	name        string
 	submittedAt int64
+	kept        *kept
 
 	state atomic.Uint32
 	// holders are the submitter and the op's own end. The last to let go recycles the submission.
@@ -123,15 +124,16 @@ type submission struct {
 }
 
 // newSubmission counts an activity of the device, which lasts until the submission's end.
-func (d *Device) newSubmission(op *plan.Node, how mode) (*submission, error) {
+func (d *Device) newSubmission(ctx context.Context, op *plan.Node, how mode) (*submission, error) {
 	if d == nil || d.domain == nil {
 		return nil, domain.ErrNoDevice
 	}
+	kept := d.observer.keep(ctx)
 	if err := d.domain.Begin(); err != nil {
 		d.totals.turnedAway(Failed, false)
 		if d.observer != nil {
 			now := reactor.Now()
-			d.observer.report(rawEvent{op: op.Name(), err: err, lane: -1, outcome: Failed, submitted: now, ended: now})
+			d.observer.report(rawEvent{op: op.Name(), kept: kept, err: err, lane: -1, outcome: Failed, submitted: now, ended: now})
 		}
 		return nil, err
 	}
@@ -140,7 +142,7 @@ func (d *Device) newSubmission(op *plan.Node, how mode) (*submission, error) {
 	s.entry.Owner, s.draft.moment = s, spoil.Now()
 	s.holders.Store(2)
 	if d.observer != nil {
-		s.name, s.submittedAt = op.Name(), reactor.Now()
+		s.name, s.submittedAt, s.kept = op.Name(), reactor.Now(), kept
 	}
 	return s, nil
 }

@@ -90,7 +90,7 @@ func Submit[T any](ctx context.Context, t Target, op plan.Op[T], blocking driver
 
 // admit takes op as far as a lane's door. If that fails, the op has had no effect, and the error is the submitter's.
 func (t Target) admit(ctx context.Context, op *plan.Node, how mode) (*submission, error) {
-	s, err := t.Device.newSubmission(op, how)
+	s, err := t.Device.newSubmission(ctx, op, how)
 	if err != nil {
 		return nil, op.NotStarted(err)
 	}
