@@ -88,6 +88,8 @@ func (o Op[T]) Urgent() Op[T] { return Op[T](plan.Urgent(plan.Op[T](o))) }
 
 // Seq runs steps in order, on one lane and with one completion. Their results are
 // dropped, and buffers among them freed. Runs of launches are fused.
+//
+// An error names its step. Among like steps it gives the position too, counting from 0 through any nested ops.
 func Seq(steps ...Step) Op[Void] {
 	return Op[Void](plan.Seq(len(steps), func(i int) *plan.Node { return nodeOf(steps[i]) }))
 }

@@ -67,6 +67,10 @@ func (i *issuer) enqueueCustom(s *submission, step *plan.Step) error {
 	d, c := s.draft, &s.draft.cursor
 	c.Store, c.Queue, c.Stream, c.Cache, c.At = i.dev.store, i.stream, i.stream, i.sessionCache(), d.place.At
 	defer func() { d.outputs, c.Adopted = append(d.outputs, c.Adopted...), nil }()
+	if failed := c.Failed; failed != nil && step.Custom.UserCode {
+		c.Failed = d.plan.Reporter(d.step, failed)
+		defer func() { c.Failed = failed }()
+	}
 	var out plan.Output
 	if step.Output != plan.None {
 		out = d.outputs[step.Output]

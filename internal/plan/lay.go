@@ -37,8 +37,8 @@ func (p *Plan) Lay(root *Node, s *resource.Store) error {
 			}
 			p.Urgent = p.Urgent || c.urgent
 			p.pending = append(p.pending, frame{composite: c, kept: kept})
-		} else if err := p.add(n, kept, s); err != nil {
-			return p.inNode(n, err)
+		} else if err := p.addLeaf(n, kept, s); err != nil {
+			return err
 		}
 		n, kept = p.nextPart()
 	}
@@ -63,9 +63,21 @@ func (p *Plan) nextPart() (_ *Node, kept bool) {
 	return nil, false
 }
 
-func (p *Plan) add(n *Node, kept bool, s *resource.Store) error {
+func (p *Plan) addLeaf(n *Node, kept bool, s *resource.Store) error {
+	position, firstUse := int32(len(p.leaves)), len(p.Uses)
+	err := p.add(n, position, kept, s)
+	if c, ok := n.body.(*custom); !ok || !c.Unlisted {
+		p.leaves = append(p.leaves, leaf{n, firstUse, len(p.Uses)})
+	}
+	if err != nil {
+		return inLeaf(p.Root, n, position, err)
+	}
+	return nil
+}
+
+func (p *Plan) add(n *Node, position int32, kept bool, s *resource.Store) error {
 	known := len(p.Uses)
-	step := Step{node: n, Transfer: None, Output: None}
+	step := Step{node: n, position: position, Transfer: None, Output: None}
 	switch b := n.body.(type) {
 	case *launch:
 		p.addLaunch(step, b)
@@ -86,7 +98,7 @@ func (p *Plan) add(n *Node, kept bool, s *resource.Store) error {
 	case *refusal:
 		return b.err
 	case freshDownload:
-		p.starts = append(p.starts, start{n, p.addTransfer(step, b.source(), false, nil), kept})
+		p.starts = append(p.starts, start{n, position, p.addTransfer(step, b.source(), false, nil), kept})
 		p.Delivers = true
 	}
 	for _, u := range p.Uses[known:] {
@@ -170,7 +182,7 @@ func (p *Plan) addCustom(step Step, c *Custom, kept bool) {
 	}
 	if c.Start != nil {
 		step.Output = int32(len(p.starts))
-		p.starts = append(p.starts, start{step.node, None, kept})
+		p.starts = append(p.starts, start{step.node, step.position, None, kept})
 	}
 	p.peerUses = append(p.peerUses, c.PeerUses...)
 	p.Short, p.Effects = false, true

@@ -34,6 +34,7 @@ type Plan struct {
 
 	peerUses []resource.Use
 	using    []resource.Access // what was given to Using
+	leaves   []leaf
 	starts   []start
 	pending  []frame
 	index    map[resource.Use]int // of Uses, keyed without Write, once there are many
@@ -74,6 +75,7 @@ type Step struct {
 	Custom *Custom
 	// Transfer and Output are indexes, or None.
 	Transfer, Output int32
+	position         int32  // among the leaves
 	kind             uint64 // or 0
 }
 
@@ -90,9 +92,9 @@ func (s *Step) Params() *Rebinding {
 
 // A start is a step that has an output.
 type start struct {
-	node     *Node
-	transfer int32
-	kept     bool // it is part of the result
+	node               *Node
+	position, transfer int32
+	kept               bool // it is part of the result
 }
 
 // Retain takes a reference for each use, or for none.
@@ -102,7 +104,7 @@ func (p *Plan) Retain() error {
 			for _, taken := range p.Uses[:i] {
 				taken.Res.Release()
 			}
-			return err
+			return p.inUse(i, err)
 		}
 	}
 	return nil
@@ -115,7 +117,7 @@ func (p *Plan) Start(ctx context.Context, s *resource.Store, mayWait bool, outpu
 		if c, ok := st.node.body.(*custom); ok {
 			var err error
 			if out, err = c.Start(ctx, s, mayWait); err != nil {
-				return outputs, p.inNode(st.node, err)
+				return outputs, inLeaf(p.Root, st.node, st.position, err)
 			}
 		} else {
 			out = st.node.body.(freshDownload).newSlice()
@@ -198,16 +200,6 @@ func stepName(n *Node) string {
 	return name
 }
 
-// InStep adds the name of step i to its error, if the op's name is another.
-func (p *Plan) InStep(i int, err error) error { return p.inNode(p.Steps[i].node, err) }
-
-func (p *Plan) inNode(n *Node, err error) error {
-	if n == p.Root || stepName(n) == p.Root.Name() {
-		return err
-	}
-	return fmt.Errorf("%s: %w", stepName(n), err)
-}
-
 // Reset empties the plan, and keeps its memory.
 func (p *Plan) Reset() {
 	// Clearing a map takes as long as its largest size.
@@ -217,7 +209,7 @@ func (p *Plan) Reset() {
 	clear(p.index)
 	p.Steps, p.Commands, p.Transfers = emptied(p.Steps), emptied(p.Commands), emptied(p.Transfers)
 	p.Uses, p.Hosts, p.starts, p.pending = emptied(p.Uses), emptied(p.Hosts), emptied(p.starts), emptied(p.pending)
-	p.After, p.Awaited = emptied(p.After), emptied(p.Awaited)
+	p.After, p.Awaited, p.leaves = emptied(p.After), emptied(p.Awaited), emptied(p.leaves)
 	p.Root, p.Summary, p.Peers, p.peerUses, p.using = nil, Summary{}, nil, nil, emptied(p.using)
 }
 
