@@ -180,7 +180,7 @@ func (b *Batcher[In, Out]) check(ctx context.Context) error {
 // enqueue hands over an item. If it is a future's and must wait for room, admitted is
 // closed when it has stopped waiting.
 func (b *Batcher[In, Out]) enqueue(it *item[In, Out], mayWait bool) (admitted <-chan struct{}, err error) {
-	defer b.dispatch() // even a refusal may have held the queue's lock
+	defer b.dispatch()
 	delays, cutsDelay := b.cfg.MaxDelay > 0, it.urgent
 	if delays {
 		shortened := it.setDue()

@@ -27,15 +27,15 @@ type item[In, Out any] struct {
 	weight   int
 	urgent   bool
 
-	older            *item[In, Out]      // its link in the inbox
-	group            *group[In, Out]     // queue.mu; nil once it has left the queue
-	inLine, forPlace node[item[In, Out]] // queue.mu; in its group, and among those without a place
-	admitted         chan struct{}       // queue.mu; set while a Submit waits for room
-	batch            *Batch[In, Out]     // queue.mu; the one that took it
+	nextArrival, nextDeparture *item[In, Out]      // its links in the queue's two stacks
+	admitted                   chan struct{}       // set if its Submit waits for room
+	group                      *group[In, Out]     // queue.mu; nil once it has left the queue
+	inLine, forPlace           node[item[In, Out]] // queue.mu; in its group, and among those without a place
 
 	mu    sync.Mutex
-	ended bool // mu
-	in    In   // mu
+	ended bool            // mu
+	in    In              // mu
+	batch *Batch[In, Out] // mu; the one that took it
 
 	// The result goes to cell if there is one, and else to out and err, which wake publishes.
 	cell *promise.Cell[Out]
@@ -148,18 +148,34 @@ func (it *item[In, Out]) await() (left bool) {
 
 // leave ends the item for its caller, and reports whether it was the first to.
 func (it *item[In, Out]) leave(cause error) bool {
-	b := it.batcher
-	batch := b.queue.withdraw(it)
-	defer b.dispatch()
-	if batch == nil {
-		// A worker that has dropped the item may still be about to fail it.
-		return it.fail(notStarted(cause), &b.counts.dropped)
-	}
-	if !it.fail(started(cause), &b.counts.abandoned) {
+	it.mu.Lock()
+	won, batch := !it.ended, it.batch
+	it.endLocked()
+	it.mu.Unlock()
+	if !won {
 		return false
 	}
-	batch.callerLeft()
+	var none Out
+	b := it.batcher
+	if batch != nil {
+		b.counts.abandoned.Add(1)
+		batch.callerLeft()
+		it.deliver(none, started(cause))
+		return true
+	}
+	b.counts.dropped.Add(1)
+	b.queue.withdraw(it)
+	b.dispatch()
+	it.deliver(none, notStarted(cause))
 	return true
+}
+
+// join makes the item a batch's, unless its caller has left.
+func (it *item[In, Out]) join(batch *Batch[In, Out]) (joined bool) {
+	it.mu.Lock()
+	defer it.mu.Unlock()
+	it.batch = batch
+	return !it.ended
 }
 
 // Cancel makes the item a [promise.Source].

@@ -94,41 +94,54 @@ func (w *worker[In, Out]) serve() {
 // runAlone runs a batch of one on its caller's goroutine.
 func (w *worker[In, Out]) runAlone(it *item[In, Out]) {
 	defer w.release()
-	batch := w.newBatch(it)
-	batch.ctx.Context = it.ctx
-	w.run(batch)
+	w.run(w.newBatch(it.ctx, nil, it))
 }
 
-func (w *worker[In, Out]) newBatch(items ...*item[In, Out]) *Batch[In, Out] {
-	batch := &Batch[In, Out]{batcher: w.batcher, worker: w.id, key: items[0].key, length: -1}
+// newBatch returns nil if every item's caller has left.
+func (w *worker[In, Out]) newBatch(ctx context.Context, cancel context.CancelFunc, items ...*item[In, Out]) *Batch[In, Out] {
+	batch := &Batch[In, Out]{batcher: w.batcher, worker: w.id, key: items[0].key, length: -1, cancel: cancel}
+	batch.ctx.Context = ctx
+	batch.waiting.Store(int64(len(items)))
 	w.members, w.callers = w.members[:0], w.callers[:0]
 	weight := 0
 	for _, it := range items {
-		it.batch = batch
+		if !it.join(batch) {
+			batch.callerLeft()
+			continue
+		}
 		w.members = append(w.members, member[In, Out]{it, it.ctx})
 		w.callers = append(w.callers, it.ctx)
 		weight += it.weight
 	}
+	if len(w.members) == 0 {
+		return nil
+	}
 	batch.members, batch.size = w.members, w.batcher.cfg.sizeFor(weight)
-	batch.waiting.Store(int64(len(items)))
 	return batch
 }
 
 // next forms a batch, or returns nil if there is nothing for this worker to do.
 func (w *worker[In, Out]) next() (batch *Batch[In, Out]) {
-	b := w.batcher
-	for batch == nil && !w.retired && b.queue.waiting() && !b.delaying.Load() {
-		b.queue.lock()
+	b, q := w.batcher, &w.batcher.queue
+	for batch == nil && !w.retired && q.waiting() && !b.delaying.Load() {
+		q.lock()
 		if w.delay() {
-			batch = w.take()
+			now := time.Now()
+			w.taken, w.expired = q.turns.take(now, now.Add(b.pace.allowance()), w.taken, w.expired)
+			q.vacate(w.expired...)
+			q.vacate(w.taken...)
 		}
-		b.queue.unlock()
+		q.unlock()
 		b.dispatch()
 
 		for _, it := range w.expired {
 			it.fail(it.whyExpired(), &b.counts.dropped)
 		}
-		w.expired = slices.Delete(w.expired, 0, len(w.expired))
+		if len(w.taken) > 0 {
+			ctx, cancel := untilLatestDeadline(w.taken)
+			batch = w.newBatch(ctx, cancel, w.taken...)
+		}
+		w.taken, w.expired = slices.Delete(w.taken, 0, len(w.taken)), slices.Delete(w.expired, 0, len(w.expired))
 	}
 	return batch
 }
@@ -152,22 +165,6 @@ func (w *worker[In, Out]) delay() (due bool) {
 		b.delaying.Store(false)
 	}
 	return false
-}
-
-// take moves items from the queue to a batch, or to w.expired. It returns nil if all had
-// expired. The queue's lock is held, so no caller can find the batch before it is complete.
-func (w *worker[In, Out]) take() *Batch[In, Out] {
-	q, now := &w.batcher.queue, time.Now()
-	w.taken, w.expired = q.turns.take(now, now.Add(w.batcher.pace.allowance()), w.taken[:0], w.expired)
-	defer clear(w.taken)
-	q.vacate(w.expired...)
-	q.vacate(w.taken...)
-	if len(w.taken) == 0 {
-		return nil
-	}
-	batch := w.newBatch(w.taken...)
-	batch.ctx.Context, batch.cancel = untilLatestDeadline(w.taken)
-	return batch
 }
 
 // run calls the user's function, and then ends the items that it has not.
