@@ -61,6 +61,7 @@ func (c *Control) releaseForGood() {
 // later ops fail with an error that wraps [devctx.ErrDeviceLost] and cause, which
 // may be nil.
 func (c *Control) Lose(cause error) {
+	c.faulted.Store(true)
 	cause = cmp.Or(cause, errInjected)
 	c.cpu.Fault(cause)
 	c.engine.Domain().Lose(cause)

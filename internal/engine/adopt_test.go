@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/gpuasync/gpuasync/devctx"
+	"github.com/gpuasync/gpuasync/future"
 	"github.com/gpuasync/gpuasync/internal/cuda"
 	"github.com/gpuasync/gpuasync/internal/estimate"
 	"github.com/gpuasync/gpuasync/internal/plan"
@@ -30,14 +31,19 @@ func TestAFullAdoptedStreamKeepsNoSubmitter(t *testing.T) {
 	makeRoom := sync.OnceFunc(func() { close(room) })
 	defer makeRoom()
 
-	tried := r.words(1).Fill(1).TrySubmit(r.ctx, r.adopt())
+	tried := make(chan *future.Future[ops.Void], 1)
+	first, stream := r.words(1).Fill(1), r.adopt()
+	go func() { tried <- first.TrySubmit(r.ctx, stream) }()
 	<-blocked
 	ctx, cancel := context.WithCancel(r.ctx)
 	go func() { <-blocked; cancel() }()
 	_, err := r.words(1).Fill(2).Run(ctx, r.adopt())
 	standin.WantError(t, err, context.Canceled)
+	if len(tried) > 0 {
+		t.Error("TrySubmit returned before its op was on the stream, so the owner's next work could pass it")
+	}
 	makeRoom()
-	r.ok(testdev.ErrOf(tried.Await(r.ctx)))
+	r.ok(testdev.ErrOf((<-tried).Await(r.ctx)))
 }
 
 func TestTimeBehindAnAdoptedStreamsOwnerIsNotLearned(t *testing.T) {

@@ -44,6 +44,11 @@ func (s *submission) receive(ctx context.Context) message {
 	case ctx.Done() == nil:
 		return <-d.wake
 	}
+	return s.receiveUntilDone(ctx)
+}
+
+func (s *submission) receiveUntilDone(ctx context.Context) message {
+	d := s.draft
 	for done := s.lane.relays.outlet(ctx.Done(), uint64(d.turn)); ; done = ctx.Done() {
 		select {
 		case m := <-d.wake:
@@ -89,6 +94,9 @@ func (s *submission) receiveUnlessStalled(ctx context.Context) message {
 	switch {
 	case s.withdraw(driver.ErrBusy):
 		return tooBusy
+	case s.lane.adoption != nil:
+		// The stream's owner counts on the op being ahead of whatever the owner enqueues next.
+		return s.receiveUntilDone(ctx)
 	case !s.leaveIssuer():
 		return <-s.draft.wake
 	case s.state.Load() == withdrawn:
