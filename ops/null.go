@@ -16,10 +16,4 @@ func (null[T]) reads(T)                 {}
 func (null[T]) writes(T)                {}
 
 // marked is m as only read, or as written. Null stays Null.
-func marked(m Memory, readOnly bool) Access {
-	b := bufferOf(m)
-	if b.IsNull() {
-		return Access(resource.NullAccess())
-	}
-	return Access(b.Access(readOnly))
-}
+func marked(m Memory, readOnly bool) Access { return Access(bufferOf(m).Access(readOnly)) }

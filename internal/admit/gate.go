@@ -105,6 +105,8 @@ type Job[T any] struct {
 	Urgent bool
 	// Eager says that the submitter does not wait for the op's result. Such an op is held only if its deadline is at risk.
 	Eager bool
+	// Spare is set by the gate, for an op that may take the lane which is kept for Brief ops.
+	Spare bool
 
 	state jobState
 	// counted says that the op takes up room in the accounts, and onBus that its bytes do.

@@ -54,13 +54,13 @@ type accounts struct {
 	briefSeen, briefSince, briefStuck int64
 }
 
-// lacking is what j needs that has no room. If time alone will make room, lacking moves due up to then.
+// lacking is what j needs that has no room.
 func (g *Gate[T]) lacking(j *Job[T], now int64) (lacks resources) {
-	needs, horizon := j.needs(), g.cfg.Horizon
+	needs := j.needs()
 	if needs&device != 0 && !g.deviceHasRoom(j, now) {
 		lacks |= device
 	}
-	if needs&lanes != 0 && g.laneTime >= horizon*g.cfg.Lanes {
+	if needs&lanes != 0 && !g.lanesHaveRoom(j, now) {
 		lacks |= lanes
 	}
 	if needs&bus != 0 && g.bytes+g.busPart(j) > g.cfg.Bytes {
@@ -86,11 +86,24 @@ func (g *Gate[T]) deviceHasRoom(j *Job[T], now int64) bool {
 	if excess += w.device; excess > w.device/w.ops {
 		return false
 	}
-	if w.since+excess > now {
-		g.due = min(g.due, w.since+excess)
-		return false
+	return g.reached(w.since+excess, now)
+}
+
+// lanesHaveRoom lends an op the spare lane once the others have stood still for several times as long
+// as the op takes. So brief ops have that lane most of the time, and very long ops shut nobody out.
+func (g *Gate[T]) lanesHaveRoom(j *Job[T], now int64) bool {
+	const standstill = 4
+	full := g.cfg.Horizon * g.cfg.Lanes
+	j.Spare = g.laneTime == full && !j.Endless && g.reached(g.progressAt+standstill*j.Takes, now)
+	return g.laneTime < full || j.Spare
+}
+
+// reached reports whether a time has come. If not, Next is due by then.
+func (g *Gate[T]) reached(at, now int64) bool {
+	if at > now {
+		g.due = min(g.due, at)
 	}
-	return true
+	return at <= now
 }
 
 // streamHasRoom lets an op queue on its stream as deeply as its deadline allows, as the op can go nowhere else.

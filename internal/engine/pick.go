@@ -81,7 +81,7 @@ func (d *Device) pick(s *submission) *lane {
 	case s.lane != nil:
 		s.lane.load.Add(1)
 	case long:
-		s.lane = d.pickForLong(&s.draft.plan)
+		s.lane = d.pickForLong(s.draft)
 	default:
 		s.lane = d.pickForBrief(&s.draft.plan)
 	}
@@ -129,9 +129,9 @@ func (d *Device) pickForBrief(p *plan.Plan) *lane {
 	return takeLeastLoaded(lanes, p)
 }
 
-func (d *Device) pickForLong(p *plan.Plan) *lane {
+func (d *Device) pickForLong(op *draft) *lane {
 	queues := d.domain.Info.Queues - int(d.picking.longLanes.Load())
-	if d.picking.spareWanted.Load() {
+	if d.picking.spareWanted.Load() && !op.job.Spare {
 		queues--
 	}
 	var best *lane
@@ -146,7 +146,7 @@ func (d *Device) pickForLong(p *plan.Plan) *lane {
 		queues = max(queues, 1)
 	}
 	if free := d.lanesWithNoLongOp(make([]*lane, 0, 32), queues); len(free) > 0 {
-		return takeLeastLoaded(free, p)
+		return takeLeastLoaded(free, &op.plan)
 	}
 	best = cmp.Or(best, d.own[0])
 	best.load.Add(1)

@@ -13,10 +13,13 @@ type Buffer struct {
 	span driver.Span
 	elem *Element
 	view *view // nil unless the buffer came by way of Range, Split or Import
+	// marked is the buffer as written and as only read, for an Access to point to.
+	marked [2]marking
 }
 
 func newBuffer(res *Resource, span driver.Span, elem *Element) *Buffer {
 	b := &Buffer{span: span, elem: elem}
+	b.mark()
 	b.own.Adopt(res)
 	return b
 }
@@ -131,19 +134,37 @@ func (b *Buffer) BeingWritten() bool {
 	return u.Res.History.BeingWritten(u.Part)
 }
 
-// An Access is a buffer and what a kernel or session does to it.
-type Access struct {
+// An Access is a buffer and what a kernel or session does to it. It is one word, so that putting
+// it in an interface allocates nothing.
+type Access struct{ marked *marking }
+
+type marking struct {
 	buffer   *Buffer
 	readOnly bool
 }
 
+func (b *Buffer) mark() { b.marked = [2]marking{{b, false}, {b, true}} }
+
 // Access declares a use of the buffer.
 func (b *Buffer) Access(readOnly bool) Access {
-	return Access{b, readOnly}
+	switch {
+	case b == nil:
+		return Access{}
+	case b.IsNull():
+		return NullAccess()
+	case readOnly:
+		return Access{&b.marked[1]}
+	}
+	return Access{&b.marked[0]}
 }
 
 // Buffer is the buffer used.
-func (a Access) Buffer() *Buffer { return a.buffer }
+func (a Access) Buffer() *Buffer {
+	if a.marked == nil {
+		return nil
+	}
+	return a.marked.buffer
+}
 
 // ReadOnly reports whether the buffer is only read.
-func (a Access) ReadOnly() bool { return a.readOnly }
+func (a Access) ReadOnly() bool { return a.marked != nil && a.marked.readOnly }

@@ -7,10 +7,13 @@ import (
 )
 
 // null stands for a null pointer. Like any zero Buffer, it does not exist.
-var null Buffer
+var (
+	null        Buffer
+	nullMarking = marking{buffer: &null}
+)
 
 // NullAccess is the Access of a null pointer.
-func NullAccess() Access { return Access{buffer: &null} }
+func NullAccess() Access { return Access{&nullMarking} }
 
 // IsNull reports whether b is the buffer of NullAccess.
 func (b *Buffer) IsNull() bool { return b == &null }

@@ -74,6 +74,7 @@ func (b *Buffer) Range(lo, hi int) *Buffer {
 	})
 	r, v := &both.buffer, &both.view
 	r.view = v
+	r.mark()
 	if b != nil {
 		v.lender = b.Lender()
 	}
