@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"runtime"
 
 	"github.com/gpuasync/gpuasync/internal/admit"
 	"github.com/gpuasync/gpuasync/internal/driver"
@@ -34,6 +35,7 @@ func Run[T any](ctx context.Context, t Target, op plan.Op[T]) (value T, err erro
 		err = s.cancelled(ctx)
 	}
 	s.drop()
+	runtime.KeepAlive(t.Stream) // a stream that is collected is closed
 	return value, spoil.Receive(err)
 }
 
@@ -84,6 +86,7 @@ func Submit[T any](ctx context.Context, t Target, op plan.Op[T], blocking driver
 		s.holders.Add(1)
 	}
 	s.drop()
+	runtime.KeepAlive(t.Stream)
 	f.hand(ctx)
 	return &f.cell
 }
