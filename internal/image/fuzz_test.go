@@ -24,6 +24,7 @@ func FuzzText(f *testing.F) {
 
 func FuzzParsePTX(f *testing.F) {
 	f.Add(string(fixture(f, "sm100.ptx")))
+	f.Add(ptxHeader + `.global .u64 a, p = generic(a); .func f() { st.u32 [a], 1; } .entry k() { l: @!q ld.u64 x, [p]; st.L2::e.u32 [x], 1; call f, (); }`)
 	f.Add(ptxHeader + `.file 1 "é" /* é */ .entry k(.param .align 8 .b8 a[16], .param .u64 .ptr .global b) .pragma "x"; {{}}`)
 	f.Fuzz(func(t *testing.T, src string) {
 		m, err := ParsePTX(src)
