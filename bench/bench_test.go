@@ -76,7 +76,7 @@ func TestEveryCase(t *testing.T) {
 	needsNoBaseline := regexp.MustCompile("^(wait|idle).*_cores$|_(allocs|us)$|^(overload|underload|room|gate)_|^work_graph_256$|^pending_bytes$|^extra_threads$")
 	for key := range targets {
 		isRatio := !needsNoBaseline.MatchString(key)
-		want := !isRatio || s.raw != nil || key == "batch_latency" || key == "batch_overload"
+		want := !isRatio || s.raw != nil || key == "batch_latency" || key == "batch_overload" || key == "observe_sampling"
 		if key == "gemm_latency" && want {
 			want = testdev.ErrOf(s.raw.Driver.OpenLibrary("cublas")) == nil
 		}

@@ -96,8 +96,8 @@ type Event struct {
 	Err error
 	// Fused says that the op counts in [Stats.Fused].
 	Fused bool
-	// OnDevice is how long the op ran on the device, without waiting for other work. Only a
-	// sample of ops is timed, and it is 0 for the rest.
+	// OnDevice is the time on the device from the op's first step to its last, without the wait
+	// for its turn. At most one op in 2 ms is timed, and it is 0 for the rest.
 	OnDevice time.Duration
 }
 

@@ -164,6 +164,17 @@ func TestAnOpsSpanIsUnderItsRequests(t *testing.T) {
 	})
 }
 
+func TestASampledOpHasItsTimeOnTheDevice(t *testing.T) {
+	withRig(t, func(r *rig) {
+		testdev.Must(ops.Raw("nap", func(*ops.Session) (ops.Void, error) {
+			time.Sleep(time.Second)
+			return ops.Void{}, nil
+		}).Run(r.Context(), r.dev))(r)
+		r.wantAttributes(r.span("nap"), attribute.Float64("gpuasync.op.device.duration", 1))
+		r.wantValues(map[string]float64{"gpuasync.op.device.duration cpu:0 nap completed": 1})
+	})
+}
+
 func TestARequestThatIsNotSampledGetsMetricsOnly(t *testing.T) {
 	withRig(t, func(r *rig) {
 		ctx := trace.ContextWithSpanContext(r.Context(), trace.NewSpanContext(trace.SpanContextConfig{TraceID: trace.TraceID{1}, SpanID: trace.SpanID{1}}))

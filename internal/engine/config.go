@@ -32,7 +32,9 @@ type Config struct {
 	MemoryLimit  int64 // 0: none
 	StagingBytes int
 	Observers    []Observer
-	Logger       *slog.Logger
+	// SampleInterval is the least time between the ops that are timed for the Observers.
+	SampleInterval time.Duration
+	Logger         *slog.Logger
 	// CompletionChosen says that an option set Callback.
 	CompletionChosen bool
 	// Reason says why this device was chosen.
@@ -65,7 +67,7 @@ const unsetSpinBudget = -1
 // Configure applies options over the environment over the defaults. A variable
 // that an option overrides is not read.
 func Configure[O ~struct{ apply func(*Config) error }](options []O) (Config, error) {
-	cfg := Config{SpinBudget: unsetSpinBudget, QueueDepth: 512, StagingBytes: 128 << 20, Reactor: reactor.Shared, Collect: true}
+	cfg := Config{SpinBudget: unsetSpinBudget, QueueDepth: 512, StagingBytes: 128 << 20, SampleInterval: sampleInterval, Reactor: reactor.Shared, Collect: true}
 	for _, o := range options {
 		if apply := Option(o).apply; apply != nil {
 			if err := apply(&cfg); err != nil {

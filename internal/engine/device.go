@@ -29,6 +29,7 @@
 //	stream.go, adopt.go             lend a lane to the user, or put it on another library's stream
 //	workload.go, signal.go          refuse, fail and probe the work, for the domain; make signals
 //	stats.go, observer.go           counts and events
+//	sample.go                       times some ops for the observer
 //
 // Locks are leaves: none is held across a provider call or user code, or while
 // taking another, except where a field says so.

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/gpuasync/gpuasync/internal/driver"
 	"github.com/gpuasync/gpuasync/internal/promise"
 	"github.com/gpuasync/gpuasync/internal/reactor"
 )
@@ -46,7 +47,7 @@ type rawEvent struct {
 	err                        error
 	kept                       *kept
 	submitted, enqueued, ended int64
-	onDevice                   time.Duration
+	stopwatch                  *stopwatch
 	lane                       int32
 	outcome                    Outcome
 	fused                      bool
@@ -58,6 +59,7 @@ type observer struct {
 	// hooks is nil once stopped. A hook may reach a handle, whose cleanup reaches the
 	// device, and a closed device must be collectable.
 	hooks   atomic.Pointer[hooks]
+	sampler sampler
 	events  chan rawEvent
 	quit    chan struct{}
 	stopped chan struct{}
@@ -76,6 +78,7 @@ func startObserver(d *Device) *observer {
 		dev: d, events: make(chan rawEvent, observerBacklog),
 		quit: make(chan struct{}), stopped: make(chan struct{}),
 	}
+	o.sampler.idle = make(chan *stopwatch, stopwatches)
 	o.hooks.Store(&hooks{observers: d.cfg.Observers})
 	d.cfg.Observers = nil
 	go o.run()
@@ -86,6 +89,11 @@ func startObserver(d *Device) *observer {
 func (o *observer) opened() {
 	if o == nil {
 		return
+	}
+	if dom := o.dev.domain; dom.Require(driver.Timing, "timing events") == nil {
+		if err := dom.Call(func() error { return o.sampler.fill(o.dev) }); err != nil {
+			dom.Log.Warn("few or no ops will be timed", "error", err)
+		}
 	}
 	h := o.hooks.Load()
 	for _, each := range h.observers {
@@ -123,6 +131,7 @@ func (o *observer) report(e rawEvent) {
 		default:
 		}
 	}
+	o.sampler.putBack(e.stopwatch)
 	o.dev.totals.eventsDropped.Add(1)
 }
 
@@ -151,7 +160,7 @@ func (o *observer) deliverAll() {
 
 func (o *observer) deliver(raw rawEvent) {
 	e := Event{
-		Op: raw.op, Lane: int(raw.lane), Outcome: raw.outcome, Fused: raw.fused, OnDevice: raw.onDevice,
+		Op: raw.op, Lane: int(raw.lane), Outcome: raw.outcome, Fused: raw.fused,
 		Submitted: reactor.Time(raw.submitted), Ended: reactor.Time(raw.ended),
 	}
 	if raw.enqueued != 0 {
@@ -159,7 +168,10 @@ func (o *observer) deliver(raw rawEvent) {
 	}
 	if raw.outcome == Failed {
 		e.Err = raw.err
+	} else {
+		e.OnDevice = raw.stopwatch.read(o.dev)
 	}
+	o.sampler.putBack(raw.stopwatch)
 	rest := raw.kept
 	for _, each := range o.hooks.Load().observers {
 		var value any
@@ -184,7 +196,7 @@ func (o *observer) stop() {
 
 func (s *submission) event(outcome Outcome) rawEvent {
 	e := rawEvent{
-		op: s.name, kept: s.kept, err: s.err, lane: -1, outcome: outcome, fused: s.fused,
+		op: s.name, kept: s.kept, stopwatch: s.stopwatch, err: s.err, lane: -1, outcome: outcome, fused: s.fused,
 		submitted: s.submittedAt, enqueued: s.entry.Since, ended: reactor.Now(),
 	}
 	if e.enqueued != 0 {

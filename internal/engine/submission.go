@@ -99,6 +99,7 @@ type submission struct {
 	name        string
 	submittedAt int64
 	kept        *kept
+	stopwatch   *stopwatch // if the op is timed
 
 	state atomic.Uint32
 	// holders are the submitter and the op's own end. The last to let go recycles the submission.

@@ -107,6 +107,9 @@ func (t Target) admit(ctx context.Context, op *plan.Node, how mode) (*submission
 	if err != nil {
 		return nil, s.turnAway(err)
 	}
+	if o := s.dev.observer; o != nil {
+		o.sampler.consider(s)
+	}
 	return s, nil
 }
 

@@ -138,6 +138,12 @@ func (p *Plan) Prepend(c *Custom) {
 	p.Commands = slices.Insert(p.Commands, 0, driver.Command{})
 }
 
+// Append is Prepend for after the others.
+func (p *Plan) Append(c *Custom) {
+	p.Steps = append(p.Steps, Step{node: p.Root, Custom: c, Transfer: None, Output: None})
+	p.Commands = append(p.Commands, driver.Command{})
+}
+
 var zeroByte = []byte{0}
 
 // ZeroFirst puts a fill of each buffer with zeros before the steps, unless the op begins by
