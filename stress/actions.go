@@ -22,9 +22,14 @@ var (
 	requestActions  = menu[action]{{1, action{"request", (*worker).request}}}
 	unmarkedActions = menu[action]{{1, action{"unmarked", (*worker).runUnmarked}}}
 	scarceActions   = menu[action]{{1, action{"alloc-wait", (*worker).allocWait}}}
-	sharingActions  = menu[action]{{1, action{"fleeting", (*worker).visitFleeting}}}
-	servingActions  = menu[action]{
+	sharingActions  = menu[action]{
+		{5, action{"fleeting", (*worker).visitFleeting}},
+		{2, action{"scratch", (*worker).serveOnScratch}},
+		{1, action{"shared-replay", (*worker).replayShared}},
+	}
+	servingActions = menu[action]{
 		{16, action{"serve", (*worker).serve}},
+		{8, action{"scratch", (*worker).serveOnScratch}},
 		{2, action{"serve-shared", (*worker).serveShared}},
 		{1, action{"shared-add", (*worker).addToShared}},
 		{2, action{"fleeting", (*worker).visitFleeting}},

@@ -25,7 +25,7 @@ const (
 	scarce kind = "scarce"
 	// serving has many goroutines send small ops whose kernels take up to 100 µs.
 	serving kind = "serving"
-	// sharing has goroutines meet on buffers that are new, and soon freed.
+	// sharing has goroutines meet on the same buffers, most of them new and soon freed.
 	sharing kind = "sharing"
 )
 
@@ -67,6 +67,7 @@ var cycle = []shape{
 	{kind: serving, completion: devctx.Flag, units: 2, overloaded: true},
 	{kind: serving, completion: devctx.Flag, units: 1, overloaded: true, closes: true},
 	{kind: serving, units: 2, resident: true},
+	{kind: sharing, units: 2, resident: true},
 	{kind: scarce, completion: devctx.Flag, units: 1},
 	{kind: scarce, completion: devctx.Callback, units: 1, closes: true},
 	{kind: flood, units: 3, resident: true},
@@ -75,7 +76,7 @@ var cycle = []shape{
 const (
 	// A short run shrinks the unit so that it still goes through the cycle.
 	longestUnit = 100 * time.Millisecond
-	unitsPerRun = 34
+	unitsPerRun = 36
 	// chasingUnits is the resident flood's length while the run is short of ops.
 	chasingUnits = 30
 )
@@ -92,14 +93,15 @@ type plan struct {
 	habits  habits
 	// lulls makes all workers wait for one another now and then, so that a stuck
 	// one is not freed by the others' ops.
-	lulls  bool
-	pauses pauses
+	lulls bool
+	// pauses holds up goroutines where the library hands work over.
+	pauses bool
 	// These bound the kernels that are made slow so that later ops find work in flight.
 	shortestKernel, longestKernel time.Duration
 }
 
 func (p plan) String() string {
-	return fmt.Sprintf("round %d: %s, %d workers, lulls %t, pauses %+v, closed under load %t, devices %v",
+	return fmt.Sprintf("round %d: %s, %d workers, lulls %t, pauses %t, closed under load %t, devices %v",
 		p.index, p.kind, p.workers, p.lulls, p.pauses, p.closes, p.devices)
 }
 
@@ -122,14 +124,12 @@ func planRound(cfg Config, index int, needsOps bool) plan {
 	if p.resident {
 		p.devices = []settings{{}}
 	}
-	if p.units != chasingUnits {
-		p.pauses = randomPauses(rng)
-	}
+	p.pauses = p.kind == sharing || (p.units != chasingUnits && rng.IntN(3) > 0)
 	switch p.kind {
 	case sharing:
-		p.workers, p.actions, p.habits = oneOf(rng, 2, 3, 8, 16), sharingActions, oneOf(rng, everyHabit, patientHabits)
+		p.workers, p.actions, p.habits = oneOf(rng, 3, 8, 16), sharingActions, oneOf(rng, everyHabit, patientHabits)
 	case serving:
-		p.workers, p.actions, p.habits = oneOf(rng, 8, 32, 128), servingActions, oneOf(rng, everyHabit, hastyHabits)
+		p.workers, p.actions, p.habits = oneOf(rng, 8, 32, 128), servingActions, oneOf(rng, everyHabit, hastyHabits, impatientHabits)
 		p.longestKernel = 100 * time.Microsecond
 		if p.overloaded {
 			p.workers, p.habits = min(p.workers, 32), everyHabit

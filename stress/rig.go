@@ -26,6 +26,7 @@ type rig struct {
 	counters    byCertainty[*counter]
 	board       board
 	sharedGraph *sharedGraph
+	scratch     *ops.Buffer[uint32]
 
 	ledger   ledger
 	events   *atomic.Uint64
@@ -82,6 +83,9 @@ func (g *rig) share() (err error) {
 	if g.sharedGraph, err = newSharedGraph(g); err != nil {
 		return err
 	}
+	if g.scratch, err = ops.Alloc[uint32](g.dev, scratchLen); err != nil {
+		return err
+	}
 	g.stream, err = g.dev.NewStream(1)
 	return err
 }
@@ -89,6 +93,7 @@ func (g *rig) share() (err error) {
 func (g *rig) unshare() {
 	_ = g.stream.Close() // only a pinned context's Close can fail
 	g.board.clear()
+	g.scratch.Free()
 	if g.sharedGraph != nil {
 		g.sharedGraph.graph.Close()
 	}

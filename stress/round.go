@@ -30,7 +30,9 @@ type round struct {
 
 func (r *run) play(ctx context.Context, p plan) {
 	rd := &round{plan: p, run: r, bulky: make(chan struct{}, 2)}
-	defer p.pauses.start(p.seed)()
+	if p.pauses {
+		defer startPauses(p.seed)()
+	}
 	r.fail(rd.open())
 	r.current.Store(rd)
 	var workers []*worker

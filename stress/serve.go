@@ -1,7 +1,7 @@
 package stress
 
 // The ops here have the form that a provider may send in one graph with other workers' ops: small uploads,
-// launches that are not marked short, and small downloads. Unlike a request's, their buffers last. So ops
+// launches that are not marked short, and small downloads. Some share their buffers. So ops
 // in one batch may depend on one another through any of the three parts, and must then not run side by side.
 
 import (
@@ -77,4 +77,25 @@ func (w *worker) serveShared() error {
 	c := oneOf(w.rng, w.counters[:]...)
 	read := w.mix.Launch(gridFor(counterLen), out, ops.In(c.buf), uint32(0), int32(counterLen))
 	return w.readCounter(c, ops.Then(read, out.Download()))
+}
+
+// scratchLen is the length of a buffer that all of a rig's workers use as their own, since ops on it never overlap.
+const scratchLen = 64
+
+// serveOnScratch may leave out the upload or the download, so that its launch can be next to another op's.
+func (w *worker) serveOnScratch() error {
+	data := randomRamp(w.rng)
+	mul, add := w.anyAffine()
+	op := w.affineOf(w.scratch, mul, add)
+	uploads := w.rng.IntN(4) > 0
+	if uploads {
+		op = ops.Seq(w.scratch.Upload(data.make(scratchLen)), op)
+	}
+	if !uploads || w.rng.IntN(3) == 0 {
+		return issue(w, w.anyStyle(), job[ops.Void]{op: op})
+	}
+	return issue(w, w.anyStyle(), job[[]uint32]{
+		op:       ops.Then(op, w.scratch.Download()),
+		resolved: onSuccess(func(got []uint32) error { return checkData(got, scratchLen, data.affine(mul, add)) }),
+	})
 }

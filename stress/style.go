@@ -98,6 +98,13 @@ var (
 		menu[sequel]{{3, awaits}, {3, selects}, {1, cancels}},
 		8,
 	}
+	// These often leave an op at just the moment when it is taken from its queue.
+	impatientHabits = habits{
+		menu[entry]{{2, byRun}, {1, bySubmit}},
+		menu[scope]{{2, endless}, {1, timed}, {3, raced}},
+		menu[sequel]{{1, awaitsInScope}, {2, awaitsLater}},
+		50,
+	}
 	hastyHabits = habits{
 		menu[entry]{{60, byRun}, {39, bySubmit}, {1, byTrySubmit}},
 		menu[scope]{{480, endless}, {10, lasting}, {5, revoked}, {1, stillborn}, {2, timed}, {2, raced}},

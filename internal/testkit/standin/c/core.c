@@ -5,7 +5,7 @@
 #endif
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct record { char name[48]; int calls, code, skip, times; } records[128];
+static struct record { char name[48]; int calls, code, skip, times, slow; } records[128];
 static int live, refs[2];
 static struct CUctx_st { int unused; } contexts[2];
 static __thread CUcontext current;
@@ -36,23 +36,31 @@ static int one_in(uint64_t n) { return random_below(n) == 0; }
 // Up to limit, and about as likely to be of one magnitude as another.
 static uint64_t moment(uint64_t limit) { return random_below((limit >> random_below(8)) + 1); }
 
-// A concurrent driver now and then keeps its caller waiting, before a call takes effect or after.
-static void dawdle(void) {
-    if (!CONCURRENT || !one_in(256)) return;
+// A concurrent driver now and then keeps its caller waiting, before a call takes effect or after. A function
+// has spells in which it does so often.
+static void dawdle(struct record *r) {
+    if (!CONCURRENT) return;
+    if (one_in(r->slow ? 16 : 512)) r->slow = !r->slow;
+    if (!r->slow || !one_in(4)) return;
     struct timespec length = {0, moment(1000000)};
     pthread_mutex_unlock(&lock), nanosleep(&length, NULL), pthread_mutex_lock(&lock);
 }
 
-static int enter(void) { return hold(), dawdle(), 0; }
-static void leave(int *unused) { dawdle(), release(unused); }
+// cached is the function's own pointer to its record.
+static struct record *enter(struct record **cached, const char *name) {
+    hold();
+    dawdle(*cached = *cached ?: record(name));
+    return *cached;
+}
+
+static void leave(struct record **r) { dawdle(*r), release(NULL); }
 
 // Opens each function that needs no context. The lock is held until it returns.
-#define CALL                                            \
-    __attribute__((cleanup(leave))) int held = enter(); \
-    static struct record *rec;                          \
-    rec = rec ?: record(__func__);                      \
-    rec->calls++;                                       \
-    if (rec->skip > 0) rec->skip--;                     \
+#define CALL                                                                       \
+    static struct record *cached;                                                  \
+    __attribute__((cleanup(leave))) struct record *rec = enter(&cached, __func__); \
+    rec->calls++;                                                                  \
+    if (rec->skip > 0) rec->skip--;                                                \
     else if (rec->times > 0) return rec->times--, rec->code
 
 static int faulted;
