@@ -63,6 +63,10 @@ func (s *submission[T]) finish(f *future.Future[T]) error {
 	if errors.Is(err, future.ErrPending) || !errors.Is(seen, err) || !errors.Is(again, err) {
 		return violation("%s resolved more than one way (%+v): %q, %q and %q", s.op.Name(), s.style, seen, err, again)
 	}
+	if s.makesBuffer && s.sequel == cancelsDerived && errors.Is(err, future.ErrInvalid) {
+		// The op completed, and the derived future dropped its buffer, which the library must then free.
+		s.resolved, err = nil, nil
+	}
 	return s.conclude(value, err)
 }
 

@@ -25,6 +25,8 @@ type job[T any] struct {
 	// refusal is the error that must keep the op from running, and failure the
 	// one that it must end with if it does run.
 	refusal, failure error
+	// makesBuffer says that the op's result has to be freed.
+	makesBuffer bool
 
 	// placed is called as soon as Submit or Run has returned.
 	placed func(runs fate)

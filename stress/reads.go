@@ -78,6 +78,7 @@ func (w *worker) clone() error {
 // issueForBuffer issues a job whose result is a new buffer. If it is cancelled the
 // library must free that buffer, and if it is abandoned the collector must.
 func (w *worker) issueForBuffer(j job[*ops.Buffer[uint32]], allowed []ramp) error {
+	j.makesBuffer = true
 	j.abandoned = func() { w.ledgerOf(w.rig).dropped++ }
 	j.resolved = onSuccess(func(b *ops.Buffer[uint32]) error {
 		defer b.Free()
