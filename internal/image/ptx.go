@@ -14,7 +14,7 @@ func ParsePTX(src string) (*Module, error) {
 	}
 	// The driver stops at the first NUL, so a saved buffer may hold anything after it.
 	if code, _, cut := strings.Cut(text, "\x00"); cut && strings.Contains(code, ".version") {
-		text = code
+		text = cutTerminator(code)
 	}
 	if err := checkIsText(text); err != nil {
 		return nil, err

@@ -40,12 +40,16 @@ func decodeText(src string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	text = strings.TrimLeft(text, "\ufeff")
+	return newlines.Replace(cutTerminator(strings.TrimLeft(text, "\ufeff"))), nil
+}
+
+// cutTerminator drops a terminator that has only padding after it.
+func cutTerminator(text string) string {
 	end := len(strings.TrimRight(text, terminators+" \t\r\n"))
 	if i := strings.IndexAny(text[end:], terminators); i >= 0 {
-		text = text[:end+i]
+		return text[:end+i]
 	}
-	return newlines.Replace(text), nil
+	return text
 }
 
 // decode converts UTF-16 to UTF-8. Without a byte-order mark it relies on source
