@@ -4,6 +4,8 @@ import (
 	"context"
 	"math"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -256,6 +258,38 @@ func TestOverloadStillAnswersInTime(t *testing.T) {
 			if answered < capacity*9/10 {
 				t.Errorf("%d were answered, with the capacity for %d; %+v", answered, capacity, b.Stats())
 			}
+		}
+	})
+}
+
+// Callers who come straight back all time out together, in waves. Three workers share one device.
+func TestACrowdWithShortDeadlinesKeepsTheDeviceUseful(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const size, callers, batchTime, window = 16, 512, 2 * time.Millisecond, 400 * time.Millisecond
+		device := make(chan struct{}, 1)
+		b := start(t, config{MaxSize: size, Queue: 64, Workers: 3}, func(ctx context.Context, b *ints) error {
+			device <- struct{}{}
+			time.Sleep(batchTime)
+			<-device
+			return doubleAll(ctx, b)
+		})
+		var answered atomic.Int64
+		var crowd sync.WaitGroup
+		end := time.Now().Add(window)
+		for range callers {
+			crowd.Go(func() {
+				for time.Now().Before(end) {
+					ctx, cancel := context.WithTimeout(t.Context(), 10*batchTime)
+					if _, err := b.Run(ctx, 1); err == nil && !time.Now().After(end) {
+						answered.Add(1)
+					}
+					cancel()
+				}
+			})
+		}
+		crowd.Wait()
+		if capacity := int64(size * window / batchTime); answered.Load() < capacity*9/10 {
+			t.Errorf("%d were answered, with the capacity for %d; %+v", answered.Load(), capacity, b.Stats())
 		}
 	})
 }

@@ -78,7 +78,7 @@ func TestAResultOutlastsTheWorkersMemory(t *testing.T) {
 	defer b.Close()
 	first := testdev.Must(b.Run(t.Context(), 1))(t)
 	testdev.Must(b.Run(t.Context(), 2))(t)
-	if want := (result{Row: []int{1}, nested: [1][][]int{{{1}}}, shared: shared}); !reflect.DeepEqual(first, want) || first.shared != shared {
+	if want := (result{Row: []int{1}, nested: [1][][]int{{{1}}}, shared: shared}); !reflect.DeepEqual(first, want) || first.shared != shared || first.none != nil {
 		t.Errorf("the first result has become %+v", first)
 	}
 }

@@ -64,10 +64,7 @@ func TestObserverHearsOfEveryOpOnce(t *testing.T) {
 func TestAContextObserverGetsValuesAndKeepsNoRequestAlive(t *testing.T) {
 	type (
 		requestKey struct{}
-		request    struct {
-			id   string
-			body [4096]byte
-		}
+		request    struct{ id string }
 	)
 	var (
 		log      logBook
