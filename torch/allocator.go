@@ -16,6 +16,7 @@ package torch
 import (
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"unsafe"
 
 	"github.com/gpuasync/gpuasync/cudaffi"
@@ -159,13 +160,22 @@ func (a *allocator) releaseIdle() {
 		a.clearWorkspaces.call()
 	}
 	// The C interface has no call for this, but a request that cannot be met has the same effect.
-	// PyTorch would log that request as an error.
-	if a.logLevel.address != 0 {
-		const onlyFatal = 3
-		level := &foreign[int32](a.logLevel.address, 1)[0]
-		defer func(was int32) { *level = was }(*level)
-		*level = onlyFatal
-	}
+	defer a.silence()()
 	h, _ := a.lib.newTensor(layout{"uint8", []int{1 << 25, 1 << 25}}, a.at) // a pebibyte
 	a.lib.release(h)
+}
+
+// silence stops libtorch from logging errors, for calls that may fail with no harm done.
+func (a *allocator) silence() (restore func()) {
+	if a.logLevel.address == 0 {
+		return func() {}
+	}
+	const onlyFatal = 3
+	level := &foreign[int32](a.logLevel.address, 1)[0]
+	was := atomic.SwapInt32(level, onlyFatal)
+	return func() {
+		if was != onlyFatal { // else another GPU's call is under way, and will restore it
+			atomic.StoreInt32(level, was)
+		}
+	}
 }

@@ -236,6 +236,7 @@ func (r *gpuRunner) capture(c *call, sl *slot) (*captured, error) {
 	fill := func(addresses []uintptr) error { g.inputs = addresses; return nil }
 	drain := func(addresses []uintptr) error { g.outputs = addresses; return nil }
 	err := r.watch(r.thread, func() error {
+		defer r.silence()() // an error that matters comes again in the direct run
 		if err := d.call(d.beginCapture, sl.stream, captureRelaxed); err != nil {
 			return err
 		}

@@ -194,7 +194,7 @@ func TestFailedLoadsLeaveNothing(t *testing.T) {
 
 	leftovers := ownTemp(t)
 	_, err := Load(t.Context(), dev, flipped)
-	wantError(t, err, devctx.ErrInvalid, "wrapper.so is damaged")
+	wantError(t, err, devctx.ErrInvalid, "is damaged (zip: checksum error)")
 	_, err = Load(t.Context(), dev, newer)
 	wantError(t, err, ErrNoLibtorch, "aoti_torch_of_the_future", "of PyTorch 2.")
 	cancelled, cancel := context.WithCancel(t.Context())

@@ -68,12 +68,13 @@ func foreign[T any](address uintptr, n int) []T {
 type thread struct {
 	calls   chan func() error
 	results chan error
+	ended   chan struct{}
 }
 
 func startThread() *thread {
-	t := &thread{calls: make(chan func() error), results: make(chan error)}
+	t := &thread{calls: make(chan func() error), results: make(chan error), ended: make(chan struct{})}
 	go func() {
-		defer close(t.results)
+		defer close(t.ended)
 		nvrtc.OnGuardedThread(t.serve)
 	}()
 	return t
@@ -96,5 +97,5 @@ func (t *thread) do(call func() error) error {
 
 func (t *thread) stop() {
 	close(t.calls)
-	<-t.results
+	<-t.ended
 }
