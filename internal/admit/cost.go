@@ -27,19 +27,21 @@ type Need struct {
 	Bytes int
 	// Short is the user's word that the op is brief, and Signal says that a kernel of it takes a signal.
 	Short, Signal bool
+	// Abreast is how many such ops can run at once, if they are brief and small.
+	Abreast int64
 }
 
 // A Cost is an op's class and price. Times are in nanoseconds.
 type Cost struct {
 	// Takes is how long the op keeps its lane busy, copies included.
 	Takes int64
-	// Device is the op's time multiplied by its part of the device, or 0 for a Narrow op.
-	Device int64
+	// DeviceTime is the op's time multiplied by its part of the device, or 0 for a Narrow op.
+	DeviceTime int64
 	// Bytes is what the op copies, or 0 if that is too little to hold up other copies.
 	Bytes int64
-	// Share is the op's part of the device.
-	Share float32
-	Class Class
+	// Fraction is the op's part of the device.
+	Fraction float32
+	Class    Class
 	// Endless says that the op may be waiting for the host, and so for any time.
 	Endless bool
 }
@@ -50,10 +52,10 @@ const (
 	briefTime, briefDevice = int64(500 * time.Microsecond), int64(50 * time.Microsecond)
 	// leastDevice is about the host's time to send an op, which bounds the ops that do nothing.
 	leastDevice = 250
-	// A GPU runs at most 128 kernels at once, however small they are.
-	leastShare = 1.0 / 128
-	// An op is Wide if it takes more than wideShare of the device.
-	wideShare = 1.0 / 8
+	// MostAbreast is how many kernels a GPU runs at once, however small they are.
+	MostAbreast = 128
+	// An op is Wide if it takes more than wideFraction of the device.
+	wideFraction = 1.0 / 8
 	// bytesPerNanosecond prices a copy, on the host and the bus together.
 	bytesPerNanosecond = 10
 )
@@ -67,17 +69,17 @@ func Price(n Need) Cost {
 	if n.Short && !n.Trusted {
 		n.Mean = min(n.Mean, briefDevice/4)
 	}
-	c := Cost{Takes: n.Mean + copying, Share: float32(n.Share), Endless: n.Signal}
-	c.Device = int64(float64(n.Mean) * max(n.Share, leastShare))
-	learnedBrief := n.Trusted && n.Mean+n.Spread < briefTime && c.Device+copying < briefDevice
+	c := Cost{Takes: n.Mean + copying, Fraction: float32(n.Fraction), Endless: n.Signal}
+	c.DeviceTime = int64(float64(n.Mean) * max(n.Fraction, 1.0/MostAbreast))
+	learnedBrief := n.Trusted && n.Mean+n.Spread < briefTime && c.DeviceTime+copying < briefDevice
 	switch {
 	case !n.Signal && (n.Short || learnedBrief):
-		c.Device = max(c.Device+copying, leastDevice)
+		c.DeviceTime = max(max(c.DeviceTime, n.Mean/n.Abreast)+copying, leastDevice)
 		return c
-	case n.Share > wideShare:
+	case n.Fraction > wideFraction:
 		c.Class = Wide
 	default:
-		c.Class, c.Device = Narrow, 0
+		c.Class, c.DeviceTime = Narrow, 0
 	}
 	if copying >= briefDevice {
 		c.Bytes = int64(n.Bytes)
@@ -85,5 +87,5 @@ func Price(n Need) Cost {
 	return c
 }
 
-// Fills reports whether other kernels must wait for the op's.
-func (c *Cost) Fills() bool { return c.Class == Wide && c.Share > 0.5 }
+// Saturates reports whether other kernels must wait for the op's.
+func (c *Cost) Saturates() bool { return c.Class == Wide && c.Fraction > 0.5 }

@@ -19,7 +19,7 @@ import (
 //
 // Three things can lack room (room.go): the device's multiprocessors, its lanes and the bus. Each
 // has room until about one horizon of work is in flight on it. An estimate decides only how many
-// ops are in flight at once. It never refuses one: what is idle always has room.
+// ops are in flight at once. It never fails one, and what is idle always has room.
 //
 // Held ops wait in lines (line.go), which take turns by the time that their ops cost, in proportion
 // to their shares' weights. Within a line the earliest deadline goes first, but an op that would
@@ -31,11 +31,11 @@ type Gate[T any] struct {
 
 	// These serve the calls that need no lock.
 	held atomic.Int32
-	// filling counts the sent ops that fill the device, and filledUntil is when one was last seen to end.
-	filling     atomic.Int32
-	filledUntil atomic.Int64
-	_           [64]byte
-	// brief is the Device time of the Brief ops in flight.
+	// saturating counts the sent ops that fill the device, and saturatedUntil is when one was last seen to end.
+	saturating     atomic.Int32
+	saturatedUntil atomic.Int64
+	_              [64]byte
+	// brief is the DeviceTime of the Brief ops in flight.
 	brief atomic.Int64
 	_     [64]byte
 
@@ -51,8 +51,8 @@ type Gate[T any] struct {
 	sent list.List // of *Job[T]
 	// backlog is the device's time that the held and the sent ops will take.
 	backlog int64
-	// slowest is how long ops with deadlines have lately taken from the gate to their end.
-	slowest [classes]recentMax
+	// delay is how much longer than their estimates ops with deadlines have lately taken, from the gate to their end.
+	delay [classes]recentMax
 	// ranUntil is the earliest that the last op which filled the device, in its turn, can have ended.
 	ranUntil int64
 }
@@ -81,7 +81,7 @@ type Share struct {
 	parts int64
 }
 
-// A Stream is a lane that some ops must take. Its ops run one after another.
+// A Stream is ops that run one after another, because they must take one lane or wait for it.
 type Stream struct {
 	ahead atomic.Int64 // the Takes of its ops in flight
 	// reservedIn is the last pass of Next in which an op was waiting for the stream.
@@ -93,6 +93,9 @@ func (s *Stream) add(takes int64) {
 		s.ahead.Add(takes)
 	}
 }
+
+// End gives back the room of an op that PassBrief sent. It needs no lock, and s may be nil.
+func (s *Stream) End(c *Cost) { s.add(-c.Takes) }
 
 // A Job is an op at the gate. It must not move between Enter and Leave.
 type Job[T any] struct {
@@ -134,14 +137,14 @@ const (
 func (g *Gate[T]) Init(cfg Config) {
 	g.cfg, g.byKey, g.nextOverdue = cfg, map[lineKey]*line[T]{}, Never
 	g.ranUntil = math.MinInt64
-	g.filledUntil.Store(math.MinInt64) // a fake clock may be negative
+	g.saturatedUntil.Store(math.MinInt64) // a fake clock may be negative
 }
 
 // Held is the number of ops that wait. It needs no lock.
 func (g *Gate[T]) Held() int { return int(g.held.Load()) }
 
 // Crowded reports whether an op in flight fills the device. It needs no lock.
-func (g *Gate[T]) Crowded() bool { return g.filling.Load() > 0 }
+func (g *Gate[T]) Crowded() bool { return g.saturating.Load() > 0 }
 
 // PassBrief sends a Brief op with no Job, if there is room and nobody waits. It needs no lock,
 // as such ops come by the million. EndBrief must follow.
@@ -153,31 +156,28 @@ func (g *Gate[T]) PassBrief(c *Cost, on *Stream) bool {
 		return false
 	}
 	on.add(c.Takes)
-	g.brief.Add(c.Device)
+	g.brief.Add(c.DeviceTime)
 	return true
 }
 
-// EndBrief gives back the room of ops that PassBrief sent: their Device time, and the Takes of
-// those that were for the stream on. It needs no lock. If ops are held, the caller then calls Next.
-func (g *Gate[T]) EndBrief(device int64, on *Stream, takes int64) {
-	g.brief.Add(-device)
-	on.add(-takes)
-}
+// EndBrief gives back the DeviceTime of ops that PassBrief sent. It needs no lock. The caller
+// also calls End on their streams, and then Next if ops are held.
+func (g *Gate[T]) EndBrief(device int64) { g.brief.Add(-device) }
 
 // A Passage is how an op got through the gate, and so how the op gives back its room.
 type Passage uint8
 
 // The passages.
 const (
-	Held    Passage = iota // not yet: Next will send the op, WithJob
-	Briefly                // by PassBrief; EndBrief follows
-	Loosely                // taking up no room, so that its Job is not needed again; EndLoose follows
-	WithJob                // End and Leave follow
+	Held      Passage = iota // not yet: Next will send the op, WithJob
+	Briefly                  // by PassBrief; EndBrief follows
+	Uncounted                // taking up no room, so that its Job is not needed again; EndUncounted follows
+	WithJob                  // End and Leave follow
 )
 
 // Enter sends an op or holds it. If the op is held, the caller calls Next.
 func (g *Gate[T]) Enter(j *Job[T], now int64) Passage {
-	g.forgive(now)
+	g.uncountOverdue(now)
 	hasRoom := g.Held() == 0 && g.streamHasRoom(j, now) && g.lacking(j, now) == 0
 	// An eager op that finds no room is not counted, or a flood of such ops would leave no room for those that are held.
 	passes := hasRoom || (j.Eager && !g.atRisk(j, now))
@@ -186,16 +186,16 @@ func (g *Gate[T]) Enter(j *Job[T], now int64) Passage {
 	case !passes:
 		g.hold(j, now)
 		return Held
-	case (hasRoom && j.needs() != 0) || j.Fills():
+	case (hasRoom && j.needs() != 0) || j.Saturates():
 		g.send(j, now, hasRoom)
 		return WithJob
 	}
 	j.Stream.add(j.Takes)
-	return Loosely
+	return Uncounted
 }
 
-// EndLoose follows the end of an op that passed Loosely. The caller then calls Next.
-func (g *Gate[T]) EndLoose(c *Cost, on *Stream) {
+// EndUncounted follows the end of an op that passed Uncounted. The caller then calls Next.
+func (g *Gate[T]) EndUncounted(c *Cost, on *Stream) {
 	g.backlog -= g.charge(c)
 	on.add(-c.Takes)
 }
@@ -215,9 +215,9 @@ func (j *Job[T]) outlasts(work, now int64) bool {
 // charge is the time for which the op takes whatever it needs the largest part of.
 func (g *Gate[T]) charge(c *Cost) int64 {
 	if c.Class == Brief {
-		return c.Device
+		return c.DeviceTime
 	}
-	return max(c.Device, c.Takes/g.cfg.Lanes, CopyTime(c.Bytes), 1)
+	return max(c.DeviceTime, c.Takes/g.cfg.Lanes, CopyTime(c.Bytes), 1)
 }
 
 func (g *Gate[T]) send(j *Job[T], now int64, counted bool) {
@@ -232,8 +232,8 @@ func (g *Gate[T]) send(j *Job[T], now int64, counted bool) {
 	if j.Class != Brief {
 		j.element = g.sent.PushBack(j)
 	}
-	if j.Fills() {
-		g.filling.Add(1)
+	if j.Saturates() {
+		g.saturating.Add(1)
 	}
 }
 
@@ -260,7 +260,7 @@ type Sighting struct {
 func (g *Gate[T]) Took(s Sighting) estimate.Span {
 	took := estimate.Span{AtMost: s.Ended - s.Began}
 	if !g.Crowded() {
-		took.AtLeast = max(s.Running-max(s.Began, g.filledUntil.Load()), 0)
+		took.AtLeast = max(s.Running-max(s.Began, g.saturatedUntil.Load()), 0)
 	}
 	return took
 }
@@ -268,17 +268,17 @@ func (g *Gate[T]) Took(s Sighting) estimate.Span {
 // End follows the end of a sent op's work, and bounds the op's time on the device. The caller then calls Next.
 func (g *Gate[T]) End(j *Job[T], s Sighting) estimate.Span {
 	took := g.Took(s)
-	if j.Fills() {
+	if j.Saturates() {
 		// Such ops take turns on the device, whatever their lanes, and mostly in the order of their sending.
-		if g.isOldestFilling(j) {
-			took.AtLeast = max(s.Running-max(s.Began, g.filledUntil.Load()), 0)
+		if g.isOldestSaturating(j) {
+			took.AtLeast = max(s.Running-max(s.Began, g.saturatedUntil.Load()), 0)
 			took.AtMost = max(s.Ended-max(s.Began, g.ranUntil), took.AtLeast)
 			g.ranUntil = s.Running
 		}
-		g.filledUntil.Store(s.Ended)
+		g.saturatedUntil.Store(s.Ended)
 	}
 	if j.Deadline != Never {
-		g.slowest[j.Class].note(s.Ended-j.sentAt, s.Ended)
+		g.delay[j.Class].note(s.Ended-j.sentAt-j.Takes, s.Ended)
 	}
 	// One kernel may take far longer for one tenant than for another.
 	if l := j.line; l != nil && took.Exact() && j.Bytes == 0 && !j.Endless && l.len() > 0 {
@@ -288,9 +288,9 @@ func (g *Gate[T]) End(j *Job[T], s Sighting) estimate.Span {
 	return took
 }
 
-func (g *Gate[T]) isOldestFilling(j *Job[T]) bool {
+func (g *Gate[T]) isOldestSaturating(j *Job[T]) bool {
 	for e := j.element.Prev(); e != nil; e = e.Prev() {
-		if e.Value.(*Job[T]).Fills() {
+		if e.Value.(*Job[T]).Saturates() {
 			return false
 		}
 	}
@@ -306,8 +306,8 @@ func (g *Gate[T]) end(j *Job[T], now int64) {
 		g.sent.Remove(j.element)
 		g.progressAt = now
 	}
-	if j.Fills() {
-		g.filling.Add(-1)
+	if j.Saturates() {
+		g.saturating.Add(-1)
 	}
 }
 

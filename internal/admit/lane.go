@@ -13,7 +13,7 @@
 //	   Withdraw, Refuse    Withdraw
 //
 // Every method that can make room or free the lead offers it to the head of the
-// queue. So whenever nobody leads, the queue is empty, or its head does not fit, or it is gathering.
+// queue. So whenever nobody leads, the queue is empty, or its head does not fit, or it awaits company.
 package admit
 
 // A Load is how much of a batch an op takes, or how much a batch may hold.
@@ -77,7 +77,7 @@ func (l *Lane[T]) led() bool {
 	return l.leader.ID != nobody
 }
 
-// Join adds an op. The turn is for Withdraw. An op that ends the gathering has the head of the queue offered the lead.
+// Join adds an op. The turn is for Withdraw. An op that ends the wait for company has the head of the queue offered the lead.
 func (l *Lane[T]) Join(op Op[T]) (_ Verdict, _ Turn, wake T) {
 	switch taken := l.inFlight + l.Queued(); {
 	case l.refusing:
@@ -100,15 +100,15 @@ func (l *Lane[T]) fits(op *Op[T]) bool {
 	return l.inFlight == 0 || op.Tried || l.queue.tried > 0 || l.inFlight+op.Cost <= l.depth
 }
 
-// gathering reports whether the queue is only patient ops, too few to fill a batch, on a lane that is busy.
-func (l *Lane[T]) gathering() bool {
+// awaitsCompany reports whether the queue is only patient ops, too few to fill a batch, on a lane that is busy.
+func (l *Lane[T]) awaitsCompany() bool {
 	return l.inFlight > 0 && l.queue.patient == l.queue.live && l.queue.launches < int(l.batch.Launches)
 }
 
 // offer gives a vacant lead to the head of the queue. It returns whom to wake, or the zero T.
 func (l *Lane[T]) offer() (wake T) {
 	head := l.queue.head()
-	if l.led() || head == nil || !l.fits(head) || l.gathering() {
+	if l.led() || head == nil || !l.fits(head) || l.awaitsCompany() {
 		return wake
 	}
 	l.leader, l.offered = l.queue.pop(), true

@@ -81,7 +81,7 @@ func (g *Gate[T]) unhold(j *Job[T]) {
 // Next sends a held op and returns it, or returns nil if none should go yet.
 func (g *Gate[T]) Next(now int64) *Job[T] {
 	g.due = Never
-	g.forgive(now)
+	g.uncountOverdue(now)
 	g.rankLines(now)
 	g.passes++
 	// What an op lacks is kept from the ops ranked behind it, or a run of smaller ones could starve it.
@@ -111,7 +111,7 @@ func (g *Gate[T]) Next(now int64) *Job[T] {
 func (g *Gate[T]) rankLines(now int64) {
 	g.lines = slices.DeleteFunc(g.lines, func(l *line[T]) bool {
 		// An empty line is kept only while it has had more than its turn.
-		spent := l.len() == 0 && (l.served <= g.clock || g.Held() == 0)
+		spent := l.len() == 0 && l.served <= g.clock
 		if spent {
 			delete(g.byKey, l.lineKey)
 		}
@@ -132,20 +132,30 @@ func (g *Gate[T]) rankLines(now int64) {
 
 // nextOf passes over the ops of a line that would miss their deadlines, and returns the op to go next, or nil.
 func (g *Gate[T]) nextOf(l *line[T], now int64) *Job[T] {
-	slowest := g.slowest[l.class].note(0, now)
-	for len(l.inTime) > 0 {
-		j := l.inTime[0]
-		needs := max(slowest, g.cfg.Horizon+j.Takes)
-		if !l.timed || j.Deadline-now >= needs+needs/4+CopyTime(j.Bytes)+lateness {
-			return j
-		}
-		heap.Pop(&l.inTime)
+	ahead := max(g.delay[l.class].note(0, now), g.cfg.Horizon)
+	for l.timed && len(l.inTime) > 0 && l.inTime[0].Deadline-now < l.inTime[0].timeNeeded(ahead) {
+		j := heap.Pop(&l.inTime).(*Job[T])
 		l.late.add(j, -j.Deadline)
 	}
-	if len(l.late) > 0 {
+	switch {
+	case l.len() == 0:
+		return nil
+	case len(l.late) == 0:
+		return l.inTime[0]
+	case len(l.inTime) == 0:
 		return l.late[0]
 	}
-	return nil
+	// The delays seen may be those of other ops. So an op that could still be in time goes before one with plenty to spare.
+	first, late := l.inTime[0], l.late[0]
+	if first.key-now >= RiskFactor*first.timeNeeded(ahead) && late.Deadline-now >= late.timeNeeded(0) {
+		return late
+	}
+	return first
+}
+
+// timeNeeded is from the gate until the op's caller has its answer, with a margin.
+func (j *Job[T]) timeNeeded(ahead int64) int64 {
+	return (ahead+j.Takes)*5/4 + CopyTime(j.Bytes) + lateness
 }
 
 // A jobHeap has the least key first and, among equal keys, the op that came first.

@@ -7,8 +7,8 @@ import "time"
 const (
 	// Brief ops may queue this many horizons deep, since their batches form in that queue.
 	briefHorizons = 4
-	// The device is full once the Wide ops in flight take fullShare of it.
-	fullShare = 0.75
+	// The device is full once the Wide ops in flight take fullFraction of it.
+	fullFraction = 0.75
 	// patience is how long an op may stay in flight past all expectation and still take up room.
 	// After that the op may be waiting for the host, or for an op that is held.
 	patience = int64(50 * time.Millisecond)
@@ -40,10 +40,10 @@ func (j *Job[T]) needs() (needs resources) {
 type accounts struct {
 	wide struct {
 		ops, device int64
-		share       float64
+		fraction    float64
 		since       int64 // when the first of the ops can have begun
 	}
-	urgent   int64 // the Device time of the urgent ops
+	urgent   int64 // the DeviceTime of the urgent ops
 	laneTime int64
 	bytes    int64
 
@@ -77,9 +77,9 @@ func (g *Gate[T]) deviceHasRoom(j *Job[T], now int64) bool {
 	case j.Class == Brief:
 		return brief <= briefHorizons*g.cfg.Horizon
 	}
-	// The op's own copies can go while the work ahead ends.
+	// excess is by how much the work ahead of the op is over one horizon. The op's own copies can go while that work ends.
 	excess := brief - g.cfg.Horizon - CopyTime(j.Bytes)
-	if w.share <= fullShare {
+	if w.fraction <= fullFraction {
 		return excess <= 0
 	}
 	// The work ahead shrinks only while the first op runs. However late that one is, the others have not begun.
@@ -157,21 +157,21 @@ func (g *Gate[T]) account(j *Job[T], sign, now int64) {
 		g.laneTime += sign * g.lanePart(j)
 	}
 	if j.Urgent {
-		g.urgent += sign * j.Device
+		g.urgent += sign * j.DeviceTime
 	}
 	switch w := &g.wide; j.Class {
 	case Brief:
-		g.brief.Add(sign * j.Device)
+		g.brief.Add(sign * j.DeviceTime)
 	case Wide:
 		if w.ops == 0 || sign < 0 {
 			w.since = now
 		}
-		w.ops, w.device, w.share = w.ops+sign, w.device+sign*j.Device, w.share+float64(sign)*float64(j.Share)
+		w.ops, w.device, w.fraction = w.ops+sign, w.device+sign*j.DeviceTime, w.fraction+float64(sign)*float64(j.Fraction)
 	}
 }
 
-// forgive stops counting the ops that are overdue.
-func (g *Gate[T]) forgive(now int64) {
+// uncountOverdue stops counting the ops that are overdue.
+func (g *Gate[T]) uncountOverdue(now int64) {
 	if brief := g.brief.Load(); brief != g.briefSeen {
 		g.briefSeen, g.briefSince, g.briefStuck = brief, now, min(g.briefStuck, brief)
 	} else if now-g.briefSince >= patience {

@@ -36,13 +36,13 @@ func CopyAcross(dst, src *resource.Buffer) plan.Op[plan.Void] {
 func hostCopy(dst, src *resource.Buffer) plan.Custom {
 	return plan.Custom{
 		Name: acrossName, Uncapturable: acrossUncapturable, UploadTo: dst,
-		Start: func(ctx context.Context, s *resource.Store, mayWait bool) (plan.Output, error) {
-			if !mayWait && (src.BeingWritten() || !beside(src).Device.HasIdleLane()) {
+		Start: func(ctx context.Context, s *resource.Store, blocking driver.Blocking) (plan.Output, error) {
+			if blocking == driver.NonBlocking && (src.BeingWritten() || !deviceOf(src).Device.HasIdleLane()) {
 				return nil, driver.ErrBusy
 			}
 			via := plan.NewSlice[byte](src.Span().Len)
-			return via, blocking(ctx, s.Domain, func(ctx context.Context) error {
-				_, err := submitBeside(ctx, src, plan.DownloadBytes(src, via.Bytes()), mayWait).Await(ctx)
+			return via, untilStopped(ctx, s.Domain, func(ctx context.Context) error {
+				_, err := submitBeside(ctx, src, plan.DownloadBytes(src, via.Bytes()), blocking).Await(ctx)
 				return err
 			})
 		},
@@ -55,8 +55,8 @@ func peerCopy(peer driver.Peer, dst, src *resource.Buffer) plan.Custom {
 	step := plan.Custom{
 		Name: acrossName, Uncapturable: acrossUncapturable, Commands: 1, Kind: plan.KindOfName(acrossName, size),
 		Uses: []resource.Use{dst.Use(true)}, PeerUses: []resource.Use{src.Use(false)},
-		Start: func(ctx context.Context, s *resource.Store, mayWait bool) (plan.Output, error) {
-			return source{from}, readySource(ctx, s.Domain, src, mayWait)
+		Start: func(ctx context.Context, s *resource.Store, blocking driver.Blocking) (plan.Output, error) {
+			return source{from}, readySource(ctx, s.Domain, src, blocking)
 		},
 		Enqueue: func(c *plan.Cursor, _ plan.Output) error {
 			// An error of the source's must not lose this device.
@@ -81,23 +81,23 @@ func (s source) Value(context.Context) (any, error) { return plan.Void{}, s.doma
 func (source) Release(bool)                         {}
 
 // readySource does the waiting on src's device, where the Close of the copy's own can end it.
-func readySource(ctx context.Context, own *domain.Domain, src *resource.Buffer, mayWait bool) error {
+func readySource(ctx context.Context, own *domain.Domain, src *resource.Buffer, blocking driver.Blocking) error {
 	res := src.Resource()
 	switch {
 	case res.Kind() == resource.HostBuffer:
-		return awaitAccess(ctx, own, res, mayWait)
+		return awaitAccess(ctx, own, res, blocking)
 	case !res.Unzeroed.Load():
 		return nil
 	}
 	// The first op on a buffer zeroes it, which only its own device can do.
-	return blocking(ctx, own, func(ctx context.Context) error {
+	return untilStopped(ctx, own, func(ctx context.Context) error {
 		untilIssued, cancel := context.WithCancel(context.WithoutCancel(ctx))
 		defer context.AfterFunc(ctx, cancel)()
-		zeroing := submitBeside(untilIssued, src, plan.Named(plan.Zeroing(src.Use(false)), acrossName), mayWait)
+		zeroing := submitBeside(untilIssued, src, plan.Named(plan.Zeroing(src.Use(false)), acrossName), blocking)
 		switch {
 		case !res.Unzeroed.Load():
 			return nil
-		case !mayWait && !zeroing.Resolved():
+		case blocking == driver.NonBlocking && !zeroing.Resolved():
 			return driver.ErrBusy
 		}
 		_, err := zeroing.Await(ctx)
@@ -106,10 +106,10 @@ func readySource(ctx context.Context, own *domain.Domain, src *resource.Buffer, 
 }
 
 // awaitAccess waits for any Access of a host buffer to end, and refuses a caller who is inside it.
-func awaitAccess(ctx context.Context, own *domain.Domain, host *resource.Resource, mayWait bool) error {
-	return blocking(ctx, own, func(ctx context.Context) error {
+func awaitAccess(ctx context.Context, own *domain.Domain, host *resource.Resource, blocking driver.Blocking) error {
+	return untilStopped(ctx, own, func(ctx context.Context) error {
 		hosts := []*resource.Resource{host}
-		err := resource.ShareHosts(ctx, hosts, mayWait)
+		err := resource.ShareHosts(ctx, hosts, blocking)
 		if err == nil {
 			resource.UnshareHosts(hosts)
 		}
@@ -117,8 +117,8 @@ func awaitAccess(ctx context.Context, own *domain.Domain, host *resource.Resourc
 	})
 }
 
-// blocking runs waits that end with ctx, or when the device stops.
-func blocking(ctx context.Context, d *domain.Domain, waits func(context.Context) error) error {
+// untilStopped runs waits that end with ctx, or when the device stops.
+func untilStopped(ctx context.Context, d *domain.Domain, waits func(context.Context) error) error {
 	var err error
 	stopped := d.Block(ctx, func(ctx context.Context) error {
 		err = waits(ctx)

@@ -16,12 +16,12 @@ import (
 	"github.com/gpuasync/gpuasync/internal/resource"
 )
 
-// beside is any lane of the device of b.
-func beside(b *resource.Buffer) engine.Target {
+// deviceOf is any lane of the device of b.
+func deviceOf(b *resource.Buffer) engine.Target {
 	return engine.Target{Device: engine.DeviceOf(b.Store())}
 }
 
 // submitBeside submits op to the device of b.
-func submitBeside[T any](ctx context.Context, b *resource.Buffer, op plan.Op[T], mayWait bool) *promise.Cell[T] {
-	return engine.Submit(ctx, beside(b), op, driver.Blocking(mayWait))
+func submitBeside[T any](ctx context.Context, b *resource.Buffer, op plan.Op[T], blocking driver.Blocking) *promise.Cell[T] {
+	return engine.Submit(ctx, deviceOf(b), op, blocking)
 }

@@ -16,7 +16,7 @@ func Split(b *resource.Buffer, lengths []int) ([]*resource.Buffer, error) {
 	if err != nil || !b.Resource().Unzeroed.Load() {
 		return parts, err
 	}
-	if ctx, t := context.Background(), beside(b); t.Check(ctx) == nil && t.Device.HasIdleLane() {
+	if ctx, t := context.Background(), deviceOf(b); t.Check(ctx) == nil && t.Device.HasIdleLane() {
 		engine.Submit(ctx, t, plan.Zeroing(b.Use(true)), driver.NonBlocking)
 	}
 	return parts, nil

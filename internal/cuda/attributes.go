@@ -1,6 +1,6 @@
 package cuda
 
-// This file has cooperative launches and clusters. A chain's nodes have no attributes, so
+// This file has cooperative launches and clusters. A cached graph's nodes have no attributes, so
 // such kernels are never fused. A captured node keeps those that it was launched with.
 
 import (

@@ -224,7 +224,7 @@ func TestHotCallsDoNotAllocate(t *testing.T) {
 	g, err := c.End()
 	r.ok(err)
 	r.later(g.Destroy)
-	launchAll := func(launches []driver.Launch) error { _, _, err := r.stream.LaunchAll(launches, mayBlock); return err }
+	launchAll := func(launches []driver.Launch) error { _, _, err := r.stream.launchAll(launches, mayBlock); return err }
 
 	seq := r.stream.Counter().Word.Load()
 	allocs := testing.AllocsPerRun(50, func() {

@@ -77,7 +77,7 @@ func (f *function) Limits() driver.Limits {
 
 func (f *function) Variables() []driver.Variable { return f.variables }
 
-// fusable reports whether the kernel may go in a chain now.
+// fusable reports whether the kernel may go in a cached graph now.
 func (f *function) fusable() bool { return !f.unfusable.Load() && !f.cold.Load() }
 
 func (f *function) Occupancy(sharedBytes int) (driver.Occupancy, error) {

@@ -14,9 +14,9 @@ const shortestChain, longestChain = 4, 64
 // errNotNow says that a graph would have to be built at a bad time, or has no room. Plain launches stand in for it.
 var errNotNow = errors.New("the graph is not built yet")
 
-// LaunchAll has the effect of Launch on each in turn. The first done are on the stream,
+// launchAll has the effect of Launch on each in turn. The first done are on the stream,
 // fused of them in graphs. On an error, launches[done] is the one that failed.
-func (s *stream) LaunchAll(launches []driver.Launch, when driver.Conditions) (done, fused int, err error) {
+func (s *stream) launchAll(launches []driver.Launch, when driver.Conditions) (done, fused int, err error) {
 	s.graphs.mu.Lock()
 	defer s.graphs.mu.Unlock()
 	for done < len(launches) {
@@ -36,6 +36,7 @@ func (s *stream) LaunchAll(launches []driver.Launch, when driver.Conditions) (do
 			if err := s.launchOne(l.(*launch), when); err != nil {
 				return done, fused, err
 			}
+			// suspect is a launch that a parcel's graph has refused.
 			if done++; l == driver.Launch(s.suspect) {
 				refused = s.suspect
 			}

@@ -51,8 +51,8 @@ func (l *ledger) badLaunch() driver.Launch {
 
 func (l *ledger) launchAll(launches []driver.Launch, wantFused int) {
 	l.Helper()
-	if done, fused, err := l.stream.LaunchAll(launches, mayBlock); done != len(launches) || fused != wantFused || err != nil {
-		l.Fatalf("LaunchAll of %d = %d, %d, %v; want %d fused", len(launches), done, fused, err, wantFused)
+	if done, fused, err := l.stream.launchAll(launches, mayBlock); done != len(launches) || fused != wantFused || err != nil {
+		l.Fatalf("launchAll of %d = %d, %d, %v; want %d fused", len(launches), done, fused, err, wantFused)
 	}
 }
 
@@ -150,7 +150,7 @@ func TestLaunchAllStopsAtTheBadLaunch(t *testing.T) {
 	l := newLedger(newRig(t))
 	l.launchAll(l.affines(8), 8)
 	never := l.bind("tally", buffer(l.total), scalar(uint64(1)))
-	done, fused, err := l.stream.LaunchAll(append(l.affines(5), l.badLaunch(), never, never), mayBlock)
+	done, fused, err := l.stream.launchAll(append(l.affines(5), l.badLaunch(), never, never), mayBlock)
 	standin.WantError(t, err, driver.ErrDriver, "cuLaunchKernel")
 	if done != 5 || fused != 0 {
 		t.Errorf("%d done and %d fused, want 5 and 0", done, fused)
@@ -162,7 +162,7 @@ func TestLaunchAllStopsAtTheBadLaunch(t *testing.T) {
 func TestLaunchAllReportsALostDevice(t *testing.T) {
 	l := newLedger(fakeRig(t))
 	l.fake.Fail("cuGraphLaunch", cudaffi.ErrIllegalAddress, 1, 1)
-	done, fused, err := l.stream.LaunchAll(l.affines(13), mayBlock)
+	done, fused, err := l.stream.launchAll(l.affines(13), mayBlock)
 	standin.WantError(t, err, driver.ErrDeviceLost)
 	if done != 8 || fused != 8 || l.fake.Calls("cuLaunchKernel") != 0 {
 		t.Errorf("%d done and %d fused, want 8 and 8 and no plain launch", done, fused)

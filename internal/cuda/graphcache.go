@@ -24,6 +24,8 @@ func chainOf(n int) shape { return shape{width: 1, depth: n} }
 const (
 	// mostVariants bounds the graphs of one shape on one stream.
 	mostVariants = 16
+	// Building a node costs about as much as changing its kernel buildCost times.
+	buildCost = 16
 	// mostNodes bounds the nodes of all a stream's graphs. Variants are built only below half of it.
 	mostNodes = 4096
 	// A graph makes room for another only if it has gone unused for this many launches, so that
@@ -43,12 +45,18 @@ type graphCache struct {
 }
 
 // variants are the graphs of one shape. Giving a node new arguments is cheap, but a new kernel
-// costs several times as much, so each order of kernels that recurs gets a graph of its own.
+// costs several times as much, so an order of kernels that recurs often gets a graph of its own.
 type variants struct {
 	graphs []*cachedGraph
-	// seen is a ring of hashes of the orders that lately matched no graph.
-	seen     [2 * mostVariants]uint64
+	// seen is a ring of the orders that lately matched no graph.
+	seen     [2 * mostVariants]order
 	seenNext int
+}
+
+// An order is a sequence of kernels, and how many changes of kernel it has cost for want of a graph.
+type order struct {
+	hash    uint64
+	changes int
 }
 
 type cachedGraph struct {
@@ -81,22 +89,23 @@ func (c *graphCache) choose(of shape, run []driver.Launch) (best *cachedGraph, b
 			best, fewest = g, changes
 		}
 	}
-	return best, c.nodes < mostNodes/2 && len(v.graphs) < mostVariants && v.recurs(run)
+	return best, c.nodes < mostNodes/2 && len(v.graphs) < mostVariants && v.hasPaidForBuild(run, fewest)
 }
 
-// recurs keeps an order of kernels that comes only once from costing a build.
-func (v *variants) recurs(run []driver.Launch) bool {
+// hasPaidForBuild notes an order's changes, and reports whether they have by now cost as much as a build would.
+func (v *variants) hasPaidForBuild(run []driver.Launch, changes int) bool {
 	hash := uint64(len(run))
 	for _, l := range run {
 		hash = (hash ^ uint64(l.(*launch).fn.handle)) * 0x9e3779b97f4a7c15
 		hash ^= hash >> 32
 	}
-	if slices.Contains(v.seen[:], hash) {
-		return true
+	i := slices.IndexFunc(v.seen[:], func(o order) bool { return o.hash == hash })
+	if i < 0 {
+		i, v.seenNext = v.seenNext, (v.seenNext+1)%len(v.seen)
+		v.seen[i] = order{hash: hash}
 	}
-	v.seen[v.seenNext] = hash
-	v.seenNext = (v.seenNext + 1) % len(v.seen)
-	return false
+	v.seen[i].changes += changes
+	return v.seen[i].changes >= buildCost*len(run)
 }
 
 // makeRoom reports whether a graph of so many nodes fits, if need be in place of stale ones.

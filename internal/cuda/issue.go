@@ -16,7 +16,7 @@ var errWouldBlock = errors.New("the driver may block")
 const queueCommands = 896
 
 func (*stream) BatchLimits() driver.BatchLimits {
-	return driver.BatchLimits{Commands: 4 * longestChain, Launches: longestChain, Signals: 8, Queue: queueCommands, SideBySide: true}
+	return driver.BatchLimits{Commands: 4 * longestChain, Launches: longestChain, Signals: 8, Queue: queueCommands, BranchLaunches: mostLaunchesInWork}
 }
 
 func (s *stream) Issue(b *driver.Batch) {
@@ -51,7 +51,7 @@ func (s *stream) issueGroup(b *driver.Batch) error {
 				return err
 			}
 			if sent && signals {
-				b.SignalGroup(func(uint64) error { return nil })
+				b.SignalGroup(func(uint64) error { return nil }) // the parcel has signalled already
 				return nil
 			}
 		}
@@ -116,7 +116,7 @@ func (s *stream) issuePlainly(works []*driver.Work, b *driver.Batch) error {
 			if b.Idle && len(pieces) > 0 && len(run) > pieces[0] {
 				run, pieces = run[:pieces[0]], pieces[1:]
 			}
-			done, fused, err := s.LaunchAll(run, b.Conditions)
+			done, fused, err := s.launchAll(run, b.Conditions)
 			s.forgetLaunches()
 			failed := credit(works, done, fused > 0)
 			if errors.Is(err, errWouldBlock) {

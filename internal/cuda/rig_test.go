@@ -24,10 +24,11 @@ func onGPU() bool { return strings.HasPrefix(os.Getenv("GPUASYNC_TEST_DEVICE"), 
 // it makes when the test ends.
 type rig struct {
 	*testing.T
-	fake   *standin.Driver // nil on a GPU
-	dev    *device
-	stream *stream
-	module driver.Module
+	fake    *standin.Driver // nil on a GPU
+	dev     *device
+	stream  *stream
+	module  driver.Module
+	lastSeq uint64 // of the works issued
 }
 
 // newRig uses the GPU if the tests were asked to, and otherwise the stand-in.

@@ -7,16 +7,16 @@ import (
 	"github.com/gpuasync/gpuasync/internal/promise"
 )
 
-// Aside makes provider calls for an op that is inside the gate, without keeping its caller
+// Aside makes provider calls for an op that counts as an activity of the device, without keeping its caller
 // past ctx. If the calls may block, they go to a goroutine, and undo follows them if they
 // succeed too late. slow says that they can take long even while nothing else stalls the
-// driver. Without mayWait, a stall is ErrBusy.
-func (d *Domain) Aside(ctx context.Context, mayWait, slow bool, calls func() error, undo func()) error {
+// driver. If the call is NonBlocking, a stall is ErrBusy.
+func (d *Domain) Aside(ctx context.Context, blocking driver.Blocking, slow bool, calls func() error, undo func()) error {
 	stalled := d.Traffic.Stalled()
 	switch {
-	case stalled && !mayWait:
+	case stalled && blocking == driver.NonBlocking:
 		return driver.ErrBusy
-	case !mayWait || (slow && !stalled && ctx.Done() == nil):
+	case blocking == driver.NonBlocking || (slow && !stalled && ctx.Done() == nil):
 		return calls()
 	case !slow && !stalled:
 		// A goroutine that waits for a turn holds no thread, as one that waits in the driver does.

@@ -52,7 +52,7 @@ type Domain struct {
 
 	_ [64]byte
 	// Active counts what Close must wait for.
-	Active Gate
+	Active Activities
 	_      [64]byte
 }
 
@@ -102,7 +102,7 @@ func (d *Domain) Require(f driver.Feature, what string) error {
 
 // Begin counts an activity on an open device. Active.Leave ends it.
 func (d *Domain) Begin() error {
-	// Refused callers stay out of the gate, or enough of them would starve Close.
+	// Refused callers are not counted as activities, or enough of them would starve Close.
 	if err := d.Err(); err != nil {
 		return err
 	}

@@ -127,8 +127,9 @@ type BatchLimits struct {
 	Signals int
 	// Queue is how many commands the stream takes at once. Past that, issuing may take any time.
 	Queue int
-	// SideBySide says that a batch's independent Brief works run at the same time, so that it pays to let them gather.
-	SideBySide bool
+	// BranchLaunches is the most launches of a Brief work that runs side by side with the independent
+	// works of its batch. It is 0 if a batch runs its works in turn.
+	BranchLaunches int
 }
 
 // PlainLimits suits a stream with no cheaper way than one command at a time.

@@ -58,7 +58,7 @@ func (d *Device) AdoptStream(handle uintptr) (*Stream, error) {
 // checkAdopted refuses an op that the owner's capture would record rather than run.
 func (l *lane) checkAdopted(ctx context.Context, blocking driver.Blocking) error {
 	dom := l.dev.domain
-	return dom.Aside(ctx, bool(blocking), false, func() error { return dom.Call(l.adoption.stream.Ready) }, func() {})
+	return dom.Aside(ctx, blocking, false, func() error { return dom.Call(l.adoption.stream.Ready) }, func() {})
 }
 
 // hold keeps the handle from changing until mu is unlocked. It reports false if it would block.

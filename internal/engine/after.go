@@ -49,8 +49,8 @@ func (e earlierFailure) Error() string {
 
 func (e earlierFailure) Unwrap() error { return e.err }
 
-// follow finds the places of the futures that the op comes after, and waits for those that have none.
-func (s *submission) follow(ctx context.Context) error {
+// followFutures finds the places of the futures that the op comes after, and waits for those that have none.
+func (s *submission) followFutures(ctx context.Context) error {
 	p := &s.draft.plan
 	if err := firstFailure(p.After); err != nil {
 		return err

@@ -10,9 +10,9 @@ import (
 
 // This file is the submitter's wait on a lane, and the ways in which that wait can end early.
 
-// await lasts from joining a lane to the submitter's last message. Meanwhile the submitter may be
+// issueOrWait lasts from joining a lane to the submitter's last message. Meanwhile the submitter may be
 // asked to issue: as the leader of a batch, or to run its own op's session.
-func (s *submission) await(ctx context.Context, leads bool) message {
+func (s *submission) issueOrWait(ctx context.Context, leads bool) message {
 	issuer := &s.lane.issuer
 	if leads && issuer.lead(ctx, s) {
 		return accepted

@@ -137,7 +137,7 @@ func (d *Device) drain() bool {
 	case <-d.domain.Active.WhenIdle():
 	case <-d.closing.abandon.Done():
 	}
-	// Giving up empties the gate too, but the work runs on.
+	// Giving up ends the activities too, but the work runs on.
 	return d.closing.abandon.Err() == nil
 }
 
@@ -175,5 +175,6 @@ func (d *Device) freeEverything() error {
 	if l := d.urgent.unlisted; l != nil {
 		errs = append(errs, d.domain.GiveBack(l.destroy))
 	}
+	d.staging.ForgetSpoiled()
 	return errors.Join(append(errs, d.store.Unpin(d.staging.Drain()), d.store.Close())...)
 }

@@ -6,7 +6,7 @@
 //	prepare  after.go     wait for futures, or find their places on the device
 //	         peers.go     the same, for an op that reads another device
 //	gate     gate.go      wait until the device has room; package admit decides
-//	stage    draft.go     take staging and the memory of results
+//	stage    submit.go    take staging and the memory of results
 //	join     pick.go      choose a lane
 //	         lane.go      queue on the lane, and perhaps lead a batch
 //	wait     await.go     wait for the leader and the work, or give up
@@ -27,7 +27,7 @@
 //	target.go, share.go             where an op goes, and on whose account
 //	lanes.go, laneset.go            make lanes, and keep them for reuse
 //	stream.go, adopt.go             lend a lane to the user, or put it on another library's stream
-//	workload.go, signal.go          refuse, fail and probe the work, for the domain; make signals
+//	workload.go                     refuse, fail and probe the work, for the domain
 //	stats.go, observer.go           counts and events
 //	sample.go                       times some ops for the observer
 //
@@ -68,7 +68,7 @@ type Device struct {
 	urgent urgentLane
 	lanes  laneSet
 	// futures counts those that Submit has returned and that are still pending.
-	futures             domain.Gate
+	futures             domain.Activities
 	submissions, drafts sync.Pool
 	observer            *observer
 	closing             closing
@@ -88,8 +88,8 @@ func Open(provider driver.Provider, ordinal int, cfg Config) (*Device, error) {
 	d.self = Target{Device: d}
 	d.domain = domain.New(drv, (*workload)(d), cfg.Logger)
 	d.store = resource.NewStore(d.domain, cfg.MemoryLimit, cfg.Collect)
-	d.staging = staging.New(cfg.StagingBytes, d.store.Pin, func(ctx context.Context, mayWait bool, pin func() error) error {
-		return d.domain.Aside(ctx, mayWait, true, pin, func() {})
+	d.staging = staging.New(cfg.StagingBytes, d.store.Pin, func(ctx context.Context, blocking driver.Blocking, pin func() error) error {
+		return d.domain.Aside(ctx, blocking, true, pin, func() {})
 	})
 	d.store.Staging = d.staging
 	d.submissions.New = func() any { return new(submission) }
@@ -149,3 +149,9 @@ func (d *Device) Config() Config { return d.cfg }
 
 // Lanes is how many lanes the policy picks from.
 func (d *Device) Lanes() int { return len(d.own) }
+
+// NewSignal makes a signal whose futures are the device's. It accepts a nil or zero Device.
+func (d *Device) NewSignal() (*resource.Signal, error) {
+	d = d.OrFailed()
+	return d.store.NewSignal(d.cfg.Reactor, &d.futures)
+}

@@ -36,16 +36,16 @@ type future[T any] struct {
 	keeper custody.Keeper
 	fate   fate
 	// downloads is the slices that the op will write, until it resolves.
-	downloads staging.Claim
+	downloads *staging.Claim
 	// copies is set if downloads may still be written while the op is being issued.
 	copies atomic.Pointer[staging.Copies]
 
-	// Of follow and unfollow, the second to set met calls stop.
-	met atomic.Bool
-	// Of hand and settle, the second to set handed takes the future out of the device's count.
-	handed atomic.Bool
-	stop   func() bool
-	ctx    context.Context
+	// Of watchContext and unwatchContext, the second to set watchDecided calls stop.
+	watchDecided atomic.Bool
+	// Of returnToCaller and settle, the second to set countDecided takes the future out of the device's count.
+	countDecided atomic.Bool
+	stop         func() bool
+	ctx          context.Context
 	// cancelled is the Done of Submit's context.
 	cancelled <-chan struct{}
 }
@@ -59,10 +59,10 @@ func (f *future[T]) attach(s *submission, op plan.Op[T]) {
 	f.ticket = s.ticket
 }
 
-// hand readies the future for Submit to return.
-func (f *future[T]) hand(ctx context.Context) {
+// returnToCaller readies the future for Submit to return.
+func (f *future[T]) returnToCaller(ctx context.Context) {
 	f.dev.futures.Enter()
-	if f.handed.Swap(true) {
+	if f.countDecided.Swap(true) {
 		f.dev.futures.Leave()
 		f.copies.Store(nil)
 		return
@@ -71,39 +71,39 @@ func (f *future[T]) hand(ctx context.Context) {
 	if f.dev.domain.Failure() != nil {
 		<-f.cell.Done()
 	}
-	f.follow(ctx)
+	f.watchContext(ctx)
 }
 
 func (f *future[T]) settle(value T, err error) {
 	if copies := f.copies.Swap(nil); copies != nil && err != nil {
 		copies.Detach(false)
 	}
-	f.downloads.Release(&f.cell)
-	f.op = plan.Op[T]{}
+	f.downloads.Release(f.dev.staging, err)
+	f.op, f.downloads = plan.Op[T]{}, nil
 	f.cell.Resolve(value, err)
-	if f.handed.Swap(true) {
+	if f.countDecided.Swap(true) {
 		f.dev.futures.Leave()
 	}
 }
 
-// follow has the end of ctx cancel the future.
-func (f *future[T]) follow(ctx context.Context) {
+// watchContext has the end of ctx cancel the future.
+func (f *future[T]) watchContext(ctx context.Context) {
 	switch {
 	case ctx.Err() != nil:
 		f.Cancel(promise.ContextError(ctx))
 	case ctx.Done() != nil:
 		f.cancelled = ctx.Done()
 		f.ctx, f.stop = ctx, context.AfterFunc(ctx, func() { f.cancel(promise.ContextError(ctx)) })
-		if f.met.Swap(true) {
+		if f.watchDecided.Swap(true) {
 			f.stop()
 			f.ctx, f.stop = nil, nil
 		}
 	}
 }
 
-// unfollow is for whoever took the slot. It returns the error of a ctx that ended first.
-func (f *future[T]) unfollow() (ended error) {
-	if f.met.Swap(true) {
+// unwatchContext is for whoever took the slot. It returns the error of a ctx that ended first.
+func (f *future[T]) unwatchContext() (ended error) {
+	if f.watchDecided.Swap(true) {
 		if !f.stop() {
 			ended = promise.ContextError(f.ctx)
 		}
@@ -113,7 +113,7 @@ func (f *future[T]) unfollow() (ended error) {
 }
 
 func (f *future[T]) stillWaits() bool {
-	ended := f.unfollow()
+	ended := f.unwatchContext()
 	if ended != nil {
 		f.lane.counts.resolved[Cancelled].Add(1)
 		f.fail(f.op.Node().Failed(ended))
@@ -154,7 +154,7 @@ func (f *future[T]) fail(err error) {
 // cancel loses to a completion that took the slot first.
 func (f *future[T]) cancel(cause error) {
 	if f.dev.cfg.Reactor.Slots.Take(f.ticket) != nil {
-		_ = f.unfollow() // either cause will do
+		_ = f.unwatchContext() // either cause will do
 		f.lane.counts.resolved[Cancelled].Add(1)
 		f.fail(f.op.Node().Failed(cause))
 	}
@@ -177,8 +177,8 @@ func (f *future[T]) Settle() {
 // Keeper lets package future free the buffers of a result that it drops.
 func (f *future[T]) Keeper() *custody.Keeper { return &f.keeper }
 
-// Spin is the first rung of the ladder for Await.
+// Spin polls for the work briefly, before Await parks.
 func (f *future[T]) Spin(ctx context.Context) { f.lane.watch.Spin(ctx, f.seq, f.takes) }
 
-// Sprint is the first rung for a select.
+// Sprint does the same before a select.
 func (f *future[T]) Sprint() { f.lane.watch.Sprint(f.seq, f.since, f.takes) }

@@ -21,11 +21,13 @@ type gate struct {
 	machine admit.Gate[*submission] // mu, but for the calls that need no lock
 	// own is the share of the ops that are given to the Device itself, or to a stream.
 	own admit.Share
+	// shares counts the other shares that are open.
+	shares atomic.Int32
 
 	mu      sync.Mutex
 	timer   *time.Timer // mu
 	timerAt int64       // mu; admit.Never unless the timer is set
-	// everHeld counts ops for Stats, which would otherwise miss those that have not reached a lane.
+	// everHeld counts the ops that the gate has held, so that Stats has them before any lane does.
 	everHeld atomic.Uint64
 }
 
@@ -46,7 +48,7 @@ func (s *submission) passGate(ctx context.Context, t Target) error {
 	d, p, g := s.draft, &s.draft.plan, &s.dev.gate
 	s.steps = p.AppendKinds(s.steps, &s.dev.kinds, s.dev.domain.Driver)
 	forecast, bytes := s.steps.Forecast(), p.Uploaded+p.Downloaded
-	s.cost = admit.Price(admit.Need{Forecast: forecast, Bytes: bytes, Short: p.Short, Signal: p.Signal})
+	s.cost = admit.Price(admit.Need{Forecast: forecast, Bytes: bytes, Short: p.Short, Signal: p.Signal, Abreast: s.abreast()})
 	s.known = forecast.Trusted && !p.Signal
 	if s.known {
 		// A copy's price is an upper bound, so the reactor is told that its time is anywhere below that.
@@ -55,12 +57,27 @@ func (s *submission) passGate(ctx context.Context, t Target) error {
 	}
 	if d.fixed = t.fixedLane(p); d.fixed != nil {
 		s.stream = &d.fixed.atGate
+	} else if _, timed := ctx.Deadline(); timed {
+		// Ops that each wait for the last fill no lanes, yet make a queue that can outlast a deadline.
+		if l := s.dev.laneWriting(p); l != nil {
+			s.stream = &l.atGate
+		}
 	}
 	if g.machine.PassBrief(&s.cost, s.stream) {
 		s.passage = admit.Briefly
 		return nil
 	}
 	return s.waitAtGate(ctx, t)
+}
+
+// abreast is how many brief ops like this one the device can run at once: one on each lane, unless
+// they can be branches of a graph. No graph is built while a lengthy op runs.
+func (s *submission) abreast() int64 {
+	d, p := s.dev, &s.draft.plan
+	if p.Customs == 0 && p.Launches <= d.own[0].limits.BranchLaunches && d.picking.lengthy.Load() == 0 {
+		return admit.MostAbreast
+	}
+	return int64(len(d.own))
 }
 
 func (s *submission) waitAtGate(ctx context.Context, t Target) error {
@@ -74,8 +91,11 @@ func (s *submission) waitAtGate(ctx context.Context, t Target) error {
 	}
 	if deadline, ok := ctx.Deadline(); ok {
 		d.job.Deadline = now + int64(min(time.Until(deadline), 1<<62))
+		// A tenant with distant deadlines could otherwise put any amount of work ahead of the others.
+		d.job.Eager = d.job.Eager && g.shares.Load() == 0
 	} else if backlog := s.dev.cfg.Backlog; s.mode == trying && backlog > 0 {
-		d.job.Deadline = now + admit.RiskFactor*int64(backlog) // at risk once more than the backlog is ahead
+		// WithBacklog limits a TrySubmit that has no deadline too. This one is at risk once more than the backlog is ahead.
+		d.job.Deadline = now + admit.RiskFactor*int64(backlog)
 	}
 	g.mu.Lock()
 	s.passage = g.machine.Enter(&d.job, now)
@@ -151,31 +171,29 @@ func (g *gate) tick() {
 
 // ended gives back the room of a lane's ops whose work has ended, and bounds the first op's time
 // on the device. It may run on the reactor.
-func (g *gate) ended(l *lane, chain *reactor.Entry, seen admit.Sighting) (took estimate.Span) {
-	var device, takes int64
+func (g *gate) ended(chain *reactor.Entry, seen admit.Sighting) (took estimate.Span) {
+	var device int64
 	locked := false
 	took = g.machine.Took(seen)
 	for e := chain; e != nil; e = e.Next {
 		switch s, _ := e.Owner.(*submission); {
 		case s == nil:
 		case s.passage == admit.Briefly:
-			device += s.cost.Device
-			if s.stream != nil {
-				takes += s.cost.Takes
-			}
+			device += s.cost.DeviceTime
+			s.stream.End(&s.cost)
 		default:
 			if !locked {
 				g.mu.Lock()
 				locked = true
 			}
-			if s.passage == admit.Loosely {
-				g.machine.EndLoose(&s.cost, s.stream)
+			if s.passage == admit.Uncounted {
+				g.machine.EndUncounted(&s.cost, s.stream)
 			} else if span := g.machine.End(&s.draft.job, seen); e == chain {
 				took = span
 			}
 		}
 	}
-	g.machine.EndBrief(device, &l.atGate, takes)
+	g.machine.EndBrief(device)
 	if !locked && g.machine.Held() == 0 {
 		return took
 	}
@@ -195,9 +213,10 @@ func (s *submission) leaveGate() {
 	g.mu.Lock()
 	switch s.passage {
 	case admit.Briefly:
-		g.machine.EndBrief(s.cost.Device, s.stream, s.cost.Takes)
-	case admit.Loosely:
-		g.machine.EndLoose(&s.cost, s.stream)
+		g.machine.EndBrief(s.cost.DeviceTime)
+		s.stream.End(&s.cost)
+	case admit.Uncounted:
+		g.machine.EndUncounted(&s.cost, s.stream)
 	default:
 		g.machine.Leave(&s.draft.job, now)
 	}

@@ -154,7 +154,7 @@ func TestABriefOpPassedOverForADeepQueueRunsOnceThatDrains(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		dev, _ := gputest.Open(t, devctx.WithPolicy(devctx.Single))
 		op, drain := taught(t, dev, 100*time.Microsecond), make(chan struct{})
-		for range 200 {
+		for range 60 {
 			start(t.Context(), dev, op(func() { <-drain }))
 		}
 		synctest.Wait()

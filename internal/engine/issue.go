@@ -12,18 +12,19 @@ import (
 
 // issuing is how far one op has got.
 type issuing struct {
-	// plain says that every step is a command, and mayZero that a buffer was unzeroed
-	// when the op was placed.
-	plain, mayZero bool
-	// guarded says that the op is inspected on its stream, and not as it is issued.
-	guarded   bool
-	begun     bool
-	edgesDone int
-	edgeErr   error
-	step      int                  // the first that is not on the stream
-	zeroing   []*resource.Resource // the buffer that each of the first steps initialises, or nil
-	work      driver.Work
-	cursor    plan.Cursor
+	// onlyCommands says that the provider can take the whole op in one call, with no step of the issuer's in it.
+	onlyCommands bool
+	// mayZero says that a buffer was unzeroed when the op was placed.
+	mayZero bool
+	// inspectedOnStream says that a guard inspects the op, and not the issuer.
+	inspectedOnStream bool
+	begun             bool
+	edgesDone         int
+	edgeErr           error
+	step              int                  // the first that is not on the stream
+	zeroing           []*resource.Resource // the buffer that each of the first steps initialises, or nil
+	work              driver.Work
+	cursor            plan.Cursor
 }
 
 // charge counts commands that s takes beyond those that s was admitted with.
@@ -42,25 +43,25 @@ func (i *issuer) advance() halt {
 		if !s.draft.begun && !i.begin(s) {
 			return wouldBlock
 		}
-		if !s.draft.plain {
+		if !s.draft.onlyCommands {
 			if stopped := i.issueSteps(s); stopped != batchIssued {
 				return stopped
 			}
 		}
 		i.add(s, len(s.draft.plan.Commands), s.entry.Seq)
 		i.next++
-		if (i.next == len(i.batch) || i.needsGap(s, i.batch[i.next])) && !i.flush() {
+		if (i.next == len(i.batch) || i.mustFlushBetween(s, i.batch[i.next])) && !i.flush() {
 			return wouldBlock
 		}
 	}
 	return batchIssued
 }
 
-// needsGap reports whether the provider must have s before the issuer can begin next.
+// mustFlushBetween reports whether the provider must have s before the issuer can begin next.
 // Ops that share a signal share an event too.
-func (i *issuer) needsGap(s, next *submission) bool {
+func (i *issuer) mustFlushBetween(s, next *submission) bool {
 	d := next.draft
-	if len(d.place.Edges) > 0 || !d.plain || (d.mayZero && i.dependsOnBatch(d)) {
+	if len(d.place.Edges) > 0 || !d.onlyCommands || (d.mayZero && i.dependsOnBatch(d)) {
 		return true
 	}
 	return s.needsEvent() && (!s.sharesSignal() || !next.sharesSignal())
@@ -75,11 +76,11 @@ func (i *issuer) begin(s *submission) bool {
 		return false
 	}
 	d.begun, s.waited = true, len(d.place.Edges) > 0 || i.adoption != nil
-	if s.recalls && !s.start(i.blocking) {
+	if s.sessionOnSubmitter && !s.start(i.blocking) {
 		d.step = len(d.plan.Steps) // the op was withdrawn, and only its signal is issued
 		return true
 	}
-	s.inspect()
+	s.inspect(notIssued)
 	if d.mayZero {
 		for _, u := range d.plan.Uses {
 			if u.Res.Unzeroed.Load() {
@@ -123,8 +124,13 @@ func (i *issuer) flush() bool {
 		if len(b.Works) > 0 {
 			return false
 		}
+		failed := false
 		for _, s := range i.run {
+			if failed {
+				s.inspect(wasIssued) // its first inspection came before that failure
+			}
 			s.noteWork()
+			failed = failed || s.err != nil
 		}
 	}
 	last := i.run[len(i.run)-1]

@@ -32,8 +32,8 @@ type issuer struct {
 	// admitted is the lane's commands in flight, the batch's among them. extra is the commands that
 	// the batch has turned out to need beyond those, for waits, events and zeroing.
 	admitted, extra int
-	// guarded says that the issuer is keeping other threads from stalling the driver.
-	guarded bool
+	// blocksStalls says that the issuer is keeping other threads from stalling the driver.
+	blocksStalls bool
 	// wasStalled says that the batch's ops are listed in the lane's stranded.
 	wasStalled bool
 	// hasPeers says that the batch uses other devices, whose stalls the issuer cannot foresee.
@@ -141,7 +141,7 @@ func (i *issuer) issue(ctx context.Context, own *submission) (done bool) {
 func (i *issuer) advanceOnDevice() halt {
 	dom := i.dev.domain
 	// A submitter whose op has a session waits for the session's driver calls anyway.
-	if !i.batch[0].recalls && i.mustStall() {
+	if !i.batch[0].sessionOnSubmitter && i.mustStall() {
 		return wouldBlock
 	}
 	if a := i.adoption; a != nil {
@@ -158,13 +158,13 @@ func (i *issuer) advanceOnDevice() halt {
 	}
 	if err != nil {
 		dom.Lose(err)
-		defer i.unguard()
+		defer i.allowStalls()
 		return i.advance()
 	}
 	exited := true
 	defer func() {
 		dom.Unbind(previous)
-		i.unguard()
+		i.allowStalls()
 		if exited { // a session's function has ended its goroutine
 			i.failRest(promise.Panicked(nil))
 			i.stall()
@@ -182,7 +182,7 @@ func (i *issuer) failRest(err error) {
 }
 
 // mustStall reports whether the issuer is a submitter, whom the next driver call might keep
-// waiting. If it reports false to a submitter, no other thread can stall the driver until unguard.
+// waiting. If it reports false to a submitter, no other thread can stall the driver until allowStalls.
 func (i *issuer) mustStall() bool {
 	if i.blocking == driver.MayBlock {
 		return false
@@ -195,13 +195,13 @@ func (i *issuer) mustStall() bool {
 	if streams, commands := dom.Traffic.Load(); streams > dom.Info.Queues && commands+i.extra > i.limits.Queue {
 		return true
 	}
-	i.guarded = i.guarded || dom.Traffic.BeginNonBlocking()
-	return !i.guarded
+	i.blocksStalls = i.blocksStalls || dom.Traffic.BeginNonBlocking()
+	return !i.blocksStalls
 }
 
-func (i *issuer) unguard() {
-	if i.guarded {
-		i.guarded = false
+func (i *issuer) allowStalls() {
+	if i.blocksStalls {
+		i.blocksStalls = false
 		i.dev.domain.Traffic.EndNonBlocking()
 	}
 }

@@ -15,8 +15,8 @@ import (
 // A lane is a stream, its counter, and the queue of ops waiting to get on it. This
 // file drives the queue, whose decisions are package admit's.
 //
-// The queue is admission, lock and batch in one. One submitter at a time leads:
-// it issues its own op and those queued behind it, then passes the lead to the
+// The queue bounds the commands in flight and forms batches. One submitter at a time
+// leads: it issues its own op and those queued behind it, then passes the lead to the
 // next in line. So a queued Run is woken just once, when its work has ended.
 type lane struct {
 	dev      *Device
@@ -69,7 +69,7 @@ type lane struct {
 // join admits s, which the caller has added to the load. If it returns true, the
 // submitter leads with a batch of s alone; otherwise s will get a message.
 func (l *lane) join(ctx context.Context, s *submission) (leads bool) {
-	op, done := l.admission(s), ctx.Done()
+	op, done := l.queueEntry(s), ctx.Done()
 	verdict, popular := admit.Busy, false
 	var next *submission
 	l.mu.Lock()
@@ -120,7 +120,7 @@ func (l *lane) turnsAway(s *submission) bool {
 	return stalledFor >= stallGrace
 }
 
-func (l *lane) admission(s *submission) admit.Op[*submission] {
+func (l *lane) queueEntry(s *submission) admit.Op[*submission] {
 	s.commands = max(s.commands, l.leastCost)
 	d, p := s.draft, &s.draft.plan
 	op := admit.Op[*submission]{
@@ -133,13 +133,13 @@ func (l *lane) admission(s *submission) admit.Op[*submission] {
 		op.Load.Signals = 1
 	} else if s.mode == running && p.Launches > 0 && !p.Urgent {
 		// The submitter of a Run waits for the lane's work anyway.
-		op.Patient = l.limits.SideBySide && l.unordered && l.long.ops.Load() == 0
+		op.Patient = p.Launches <= l.limits.BranchLaunches && l.unordered && l.long.ops.Load() == 0
 	}
 	return op
 }
 
 // sharesSignal reports whether the op's end may be told together with those of the ops beside it.
-func (s *submission) sharesSignal() bool { return s.cost.Class == admit.Brief && s.draft.plain }
+func (s *submission) sharesSignal() bool { return s.cost.Class == admit.Brief && s.draft.onlyCommands }
 
 // unlockAndOffer wakes the next leader, if there is one. It does so outside the lock, as
 // a wake can take microseconds.

@@ -196,11 +196,19 @@ func (o *observer) stop() {
 
 func (s *submission) event(outcome Outcome) rawEvent {
 	e := rawEvent{
-		op: s.name, kept: s.kept, stopwatch: s.stopwatch, err: s.err, lane: -1, outcome: outcome, fused: s.fused,
-		submitted: s.submittedAt, enqueued: s.entry.Since, ended: reactor.Now(),
+		op: s.observed.name, kept: s.observed.kept, stopwatch: s.observed.stopwatch, err: s.err, lane: -1, outcome: outcome, fused: s.fused,
+		submitted: s.observed.submittedAt, enqueued: s.entry.Since, ended: reactor.Now(),
 	}
 	if e.enqueued != 0 {
 		e.lane = int32(s.lane.order.ID)
 	}
 	return e
+}
+
+// observed is what a submission keeps only for the observer. It is apart, to keep other devices' pending ops small.
+type observed struct {
+	name        string
+	submittedAt int64
+	kept        *kept
+	stopwatch   *stopwatch // if the op is timed
 }

@@ -30,7 +30,7 @@ func (s *submission) startAcross(ctx context.Context) (err error) {
 		}
 		d.peersEntered++
 	}
-	d.outputs, err = d.plan.Start(ctx, s.dev.store, bool(s.blocking()), d.outputs)
+	d.outputs, err = d.plan.Start(ctx, s.dev.store, s.blocking(), d.outputs)
 	return err
 }
 

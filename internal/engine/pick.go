@@ -19,12 +19,15 @@ import (
 // A GPU has few hardware queues, and gives one to each stream that has work. With more such
 // streams than queues, an op can end up behind another stream's long kernel. So a device keeps
 // no more lanes busy than there are queues, and keeps brief ops off the lanes that have long ones.
+//
+// An op is long unless it is brief. A long op is lengthy if its time is unknown or over lengthyTime,
+// and endless if it may be waiting for the host.
 
 // picking is the state of the device's policy.
 type picking struct {
 	// longLanes counts the lanes that have long ops, the lanes of streams among them.
 	longLanes atomic.Int32
-	// lengthy and endless are the sums of the lanes' counts.
+	// lengthy and endless count such ops on all lanes.
 	lengthy, endless atomic.Int32
 	// spareWanted says that long ops must leave a queue free, as another op has come beside them.
 	spareWanted atomic.Bool
@@ -35,9 +38,8 @@ type picking struct {
 	mu sync.Mutex
 }
 
-// An occupancy is a lane's long ops, queued or in flight. An op is long unless it is brief.
+// An occupancy is a lane's long ops, queued or in flight.
 type occupancy struct {
-	// lengthy counts those that may take more than lengthyTime.
 	ops, lengthy atomic.Int32
 	// endsAt is when they are expected to have ended. It is written under picking.mu.
 	endsAt atomic.Int64
@@ -101,6 +103,16 @@ func (d *Device) laneToFollow(p *plan.Plan) *lane {
 	}
 	for _, at := range p.Awaited {
 		if id := at.Lane.ID; id < len(d.own) && d.own[id].isLast(at.Seq) {
+			return d.own[id]
+		}
+	}
+	return nil
+}
+
+// laneWriting is a lane that has yet to write memory which the op uses, or nil.
+func (d *Device) laneWriting(p *plan.Plan) *lane {
+	for _, u := range p.Uses {
+		if id, seq, ok := u.Hint().Get(); ok && id < len(d.own) && d.own[id].order.Counter.Load() < seq {
 			return d.own[id]
 		}
 	}

@@ -31,7 +31,7 @@ func (l *lane) retire(chain *reactor.Entry, by reactor.Ending) {
 		}
 	}
 	l.vacate(ops, commands)
-	took := l.dev.gate.ended(l, chain, seen)
+	took := l.dev.gate.ended(chain, seen)
 	if by != reactor.ByFailure {
 		l.counts.ended[by].Add(uint64(ops))
 		if first, ok := chain.Owner.(*submission); ok {

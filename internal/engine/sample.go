@@ -61,11 +61,11 @@ func (p *sampler) consider(s *submission) {
 		return
 	}
 	select {
-	case s.stopwatch = <-p.idle:
-		s.draft.plan.Prepend(&s.stopwatch.steps[0])
-		s.draft.plan.Append(&s.stopwatch.steps[1])
-		s.draft.plain = false
-		s.commands += len(s.stopwatch.steps)
+	case s.observed.stopwatch = <-p.idle:
+		s.draft.plan.Prepend(&s.observed.stopwatch.steps[0])
+		s.draft.plan.Append(&s.observed.stopwatch.steps[1])
+		s.draft.onlyCommands = false
+		s.commands += len(s.observed.stopwatch.steps)
 	default:
 	}
 }

@@ -2,6 +2,7 @@ package engine_test
 
 import (
 	"errors"
+	"math/bits"
 	"slices"
 
 	"github.com/gpuasync/gpuasync/devctx"
@@ -134,7 +135,8 @@ var contended = scenario{
 			case err != nil:
 			case got[0]&succeeded != succeeded:
 				r.Errorf("ops %b succeeded, but only %b ran", succeeded, got[0])
-			case r.planned.call == "Stream.Launch" && (len(errs) > 1 || got[0] != succeeded):
+			case r.planned.call == "Stream.Launch" && bits.TrailingZeros64(^got[0]) != bits.TrailingZeros64(^succeeded):
+				// The ops after a failed one may fail too, as they add to what it has spoiled. Those before it may not.
 				r.Errorf("one launch failed: ops %b succeeded and %b ran", succeeded, got[0])
 			}
 			return errors.Join(append(errs, err)...)

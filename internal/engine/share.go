@@ -28,12 +28,13 @@ func (d *Device) NewShare(weight int) (*Share, error) {
 	}
 	s := &Share{tenant: admit.Share{Weight: int64(weight)}}
 	s.self = Target{Device: d, Share: s}
+	d.gate.shares.Add(1)
 	return s, nil
 }
 
 // Close refuses further ops. Those that were submitted go on.
 func (s *Share) Close() {
-	if s != nil {
-		s.closed.Store(true)
+	if s != nil && s.self.Device != nil && !s.closed.Swap(true) {
+		s.self.Device.gate.shares.Add(-1)
 	}
 }

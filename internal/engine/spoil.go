@@ -15,6 +15,7 @@ import (
 //
 // An op is inspected just before it is issued, when the issuers of all the ops that it comes after
 // have finished with them. On CUDA those ops can no longer fail by then, short of losing the device.
+// Ops that go to the provider in one call are the exception, and are inspected again if one of them fails.
 // But on the cpu device a session runs, and so fails, in stream order. So while such a session is in
 // flight, or an error is unseen, ops are inspected by a guard that runs in stream order too.
 
@@ -34,21 +35,29 @@ type inspection struct {
 	after []promise.Untyped
 	at    spoil.Moment
 	fate  *fate
+	when  timing
 }
+
+// A timing says whether an inspection can still keep the op from running.
+type timing bool
+
+const notIssued, wasIssued timing = false, true
 
 func (s *submission) inspection() inspection {
 	return inspection{dev: s.dev, op: s.op, after: s.draft.plan.After, at: s.draft.moment, fate: s.fate}
 }
 
 // inspect fails an op that must not run. It is quick unless there is some cause for doubt.
-func (s *submission) inspect() {
+func (s *submission) inspect(when timing) {
 	p := &s.draft.plan
 	doubt := len(p.After) > 0
 	for _, u := range p.Uses {
 		doubt = doubt || u.Res.Spoiled.Any()
 	}
-	if doubt && s.err == nil && !s.draft.guarded {
-		s.err = s.inspection().check()
+	if doubt && s.err == nil && !s.draft.inspectedOnStream {
+		n := s.inspection()
+		n.when = when
+		s.err = n.check()
 	}
 }
 
@@ -57,14 +66,14 @@ func (s *submission) inspect() {
 func (n inspection) check() error {
 	for _, f := range n.after {
 		if op, ok := f.Source().(placedOp); ok && op.failure() != nil {
-			return n.fail(afterFailure(op.failure()), true)
+			return n.fail(afterFailure(op.failure()), n.when == notIssued)
 		}
 	}
 	for t := range n.op.Touches() {
 		if marks := &t.Res.Spoiled; t.Overwrites {
 			marks.Clear(t.Lo, t.Hi, n.at)
 		} else if cause := marks.Find(t.Lo, t.Hi, n.at); cause != nil {
-			return n.fail(earlierFailure{cause}, true)
+			return n.fail(earlierFailure{cause}, n.when == notIssued)
 		}
 	}
 	return nil
@@ -105,7 +114,7 @@ func (s *submission) guard() {
 	}
 	n := s.inspection()
 	n.after = slices.Clone(n.after)
-	s.draft.plain, s.draft.guarded = false, true
+	s.draft.onlyCommands, s.draft.inspectedOnStream = false, true
 	s.draft.plan.Prepend(&plan.Custom{Enqueue: func(c *plan.Cursor, _ plan.Output) error {
 		c.Failed = func(err error) { _ = n.fail(err, false) } // the op finds the error in its fate
 		return c.Stream.(driver.HostRunner).RunHost(func() bool { return n.check() == nil })

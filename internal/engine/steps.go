@@ -29,7 +29,7 @@ func (i *issuer) issueSteps(s *submission) halt {
 		}
 		var err error
 		switch step := &d.plan.Steps[d.step]; {
-		case step.Custom != nil && step.Custom.UserCode && s.recalls:
+		case step.Custom != nil && step.Custom.UserCode && s.sessionOnSubmitter:
 			if i.blocking == driver.MayBlock && s.recall() {
 				return submitterRecalled
 			}
@@ -54,7 +54,7 @@ func (i *issuer) issueSteps(s *submission) halt {
 // runUserCode enqueues a step that may take any time, and may make any driver call.
 func (i *issuer) runUserCode(s *submission, step *plan.Step) error {
 	i.progress.stall()
-	i.unguard()
+	i.allowStalls()
 	// A library loads its kernels on first use, which stalls every thread.
 	if traffic := i.dev.domain.Traffic; s.steps.Unknown() {
 		traffic.BeginStall()
@@ -94,7 +94,7 @@ func (s *line) Signal(inner int) error {
 		return err
 	}
 	// A signal ends the skipping that a guard or a session began.
-	if fate := s.fate; s.draft.guarded {
+	if fate := s.fate; s.draft.inspectedOnStream {
 		return l.stream.(driver.HostRunner).RunHost(func() bool { return fate.Load() == nil })
 	}
 	return nil

@@ -17,7 +17,7 @@ import (
 	"github.com/gpuasync/gpuasync/internal/spoil"
 )
 
-// A submission that has passed the gate is in one of these states, and this file makes every change:
+// A submission that has passed the gate is in one of these states, and this file makes every change of state:
 //
 //	from      to         made by    when
 //	queued    withdrawn  submitter  its context ends, or TrySubmit finds no room
@@ -87,7 +87,7 @@ type submission struct {
 
 	steps  estimate.Steps
 	cost   admit.Cost
-	stream *admit.Stream // the gate's view of the lane that the op must take, or nil
+	stream *admit.Stream // the gate's view of the lane that the op must take or wait for, or nil
 	// commands is the room that the op takes on its lane.
 	commands int
 
@@ -95,26 +95,23 @@ type submission struct {
 	err    error
 	fate   *fate // nil for a Run that has no guard
 
-	// For the observer.
-	name        string
-	submittedAt int64
-	kept        *kept
-	stopwatch   *stopwatch // if the op is timed
+	observed *observed // nil unless the device has an observer
 
 	state atomic.Uint32
 	// holders are the submitter and the op's own end. The last to let go recycles the submission.
 	holders atomic.Int32
 	mode    mode
-	passage admit.Passage
+	passage admit.Passage // Held until the op is through the gate
 	// known says that the op's time on the device can be foreseen.
 	known bool
 	// counted says that Stats has the op among those submitted, before any lane does.
 	counted bool
-	// needsDraft says that ending the op takes its draft, and delivers that it takes
-	// more than the reactor may do.
-	needsDraft, delivers bool
-	// recalls says that the op has a session whose function runs on the submitter's goroutine.
-	recalls bool
+	// needsDraft says that the op has staging, host buffers or results, which its end must release.
+	needsDraft bool
+	// delivers says that ending the op copies results out, which the reactor must not do.
+	delivers bool
+	// sessionOnSubmitter says that the op has a session whose function runs on the submitter's goroutine.
+	sessionOnSubmitter bool
 	// hostSession says that the op has a session whose function runs in stream order.
 	hostSession bool
 	fused       bool
@@ -143,7 +140,10 @@ func (d *Device) newSubmission(ctx context.Context, op *plan.Node, how mode) (*s
 	s.entry.Owner, s.draft.moment = s, spoil.Now()
 	s.holders.Store(2)
 	if d.observer != nil {
-		s.name, s.submittedAt, s.kept = op.Name(), reactor.Now(), kept
+		if s.observed == nil {
+			s.observed = new(observed)
+		}
+		*s.observed = observed{name: op.Name(), submittedAt: reactor.Now(), kept: kept}
 	}
 	return s, nil
 }
@@ -156,6 +156,7 @@ func (s *submission) turnAway(err error) error {
 	// The caller of Run is about to see the error.
 	if outcome == Failed && s.mode != running && !errors.Is(err, driver.ErrBusy) {
 		err = s.dev.spoilWrites(s.op, err, spoil.Next())
+		s.dev.staging.SpoilDownloads(s.draft.plan.Transfers, err)
 	}
 	s.err = err
 	s.dev.totals.turnedAway(outcome, s.counted)
@@ -225,7 +226,7 @@ func (s *submission) leaveIssuer() bool {
 			runtime.Gosched()
 			continue
 		case placed:
-			if s.recalls {
+			if s.sessionOnSubmitter {
 				to = withdrawn
 			}
 		case started:
@@ -343,6 +344,9 @@ func (s *submission) drop() {
 	}
 	d := s.dev
 	s.dropDraft()
-	*s = submission{held: emptied(s.held), steps: emptied(s.steps)}
+	if s.observed != nil {
+		*s.observed = observed{}
+	}
+	*s = submission{held: emptied(s.held), steps: emptied(s.steps), observed: s.observed}
 	d.submissions.Put(s)
 }

@@ -20,13 +20,14 @@ import (
 
 // Run submits op and waits until it resolves. It needs no future.
 func Run[T any](ctx context.Context, t Target, op plan.Op[T]) (value T, err error) {
-	s, err := t.admit(ctx, op.Node(), running)
+	s, err := t.readyForLane(ctx, op.Node(), running)
 	if err != nil {
 		return value, spoil.Receive(err)
 	}
 	s.ticket = s.draft.slot.Register((*runner)(s))
-	leads := s.dev.pick(s).join(ctx, s)
-	switch s.await(ctx, leads) {
+	lane := s.dev.pick(s)
+	leads := lane.join(ctx, s)
+	switch s.issueOrWait(ctx, leads) {
 	case finished:
 		deliver(ctx, s, op, func(v T, e error) { value, err = v, e })
 	case failed:
@@ -57,7 +58,7 @@ func Submit[T any](ctx context.Context, t Target, op plan.Op[T], blocking driver
 	if blocking == driver.NonBlocking {
 		how = trying
 	}
-	s, err := t.admit(ctx, op.Node(), how)
+	s, err := t.readyForLane(ctx, op.Node(), how)
 	if err != nil {
 		f.cell.Fail(err)
 		return &f.cell
@@ -65,10 +66,11 @@ func Submit[T any](ctx context.Context, t Target, op plan.Op[T], blocking driver
 	f.attach(s, op)
 	f.lane = s.dev.pick(s)
 	leads := f.lane.join(ctx, s)
-	switch s.await(ctx, leads) {
+	switch s.issueOrWait(ctx, leads) {
 	case accepted:
 		if s.state.Load() == issued {
 			f.seq, f.since = s.entry.Seq, s.entry.Since
+			// A pending op keeps its draft only if ending the op, or the gate, needs the draft.
 			if !s.needsDraft && s.passage != admit.WithJob {
 				s.dropDraft()
 			}
@@ -87,12 +89,12 @@ func Submit[T any](ctx context.Context, t Target, op plan.Op[T], blocking driver
 	}
 	s.drop()
 	runtime.KeepAlive(t.Stream)
-	f.hand(ctx)
+	f.returnToCaller(ctx)
 	return &f.cell
 }
 
-// admit takes op as far as a lane's door. If that fails, the op has had no effect, and the error is the submitter's.
-func (t Target) admit(ctx context.Context, op *plan.Node, how mode) (*submission, error) {
+// readyForLane prepares, gates and stages op. If that fails, the op has had no effect, and the error is the submitter's.
+func (t Target) readyForLane(ctx context.Context, op *plan.Node, how mode) (*submission, error) {
 	s, err := t.Device.newSubmission(ctx, op, how)
 	if err != nil {
 		return nil, op.NotStarted(err)
@@ -126,13 +128,16 @@ func (s *submission) prepare(ctx context.Context, t Target) error {
 	if ctx.Err() != nil {
 		return promise.ContextError(ctx)
 	}
-	for _, download := range staging.Fillers(p.Transfers) {
+	for _, download := range staging.PendingDownloads(p.Transfers) {
 		if err := s.awaitOnHost(ctx, download); err != nil {
 			return err
 		}
 	}
+	if cause := staging.CheckUploads(p.Transfers); cause != nil {
+		return earlierFailure{cause}
+	}
 	if len(p.After) > 0 {
-		if err := s.follow(ctx); err != nil {
+		if err := s.followFutures(ctx); err != nil {
 			return err
 		}
 	}
@@ -147,12 +152,12 @@ func (s *submission) prepare(ctx context.Context, t Target) error {
 	}
 	s.commands, s.delivers = p.Cost, p.Delivers
 	s.needsDraft = p.Delivers || len(p.Transfers) > 0 || len(p.Hosts) > 0
-	s.recalls = p.UserCode && !s.dev.runsOnHost
-	if p.UserCode && s.dev.runsOnHost {
+	s.sessionOnSubmitter = p.UserCode && !s.dev.runsOnHost
+	if p.UserCode && s.dev.runsOnHost { // such a session can fail after later ops were issued: see spoil.go
 		s.hostSession = true
 		s.dev.unsettled.Add(1)
 	}
-	d.plain = p.Customs == 0
+	d.onlyCommands = p.Customs == 0
 	d.copies.Lay(s.dev.staging, p.Transfers)
 	if p.Across {
 		if err := s.startAcross(ctx); err != nil {
@@ -160,7 +165,7 @@ func (s *submission) prepare(ctx context.Context, t Target) error {
 		}
 	}
 	if len(p.Hosts) > 0 {
-		if err := resource.ShareHosts(ctx, p.Hosts, bool(s.blocking())); err != nil {
+		if err := resource.ShareHosts(ctx, p.Hosts, s.blocking()); err != nil {
 			return err
 		}
 		d.sharesHosts = true
@@ -189,16 +194,16 @@ func (t Target) zeroForParts(ctx context.Context, p *plan.Plan, blocking driver.
 // stage takes what is scarce: the memory of the op's results, and its staging. It turns into
 // commands the transfers that can be.
 func (s *submission) stage(ctx context.Context) (err error) {
-	if !s.needsDraft {
+	if !s.needsDraft { // so the op has no copies and no results
 		return nil
 	}
 	d, p := s.draft, &s.draft.plan
 	if !p.Across {
-		if d.outputs, err = p.Start(ctx, s.dev.store, bool(s.blocking()), d.outputs); err != nil {
+		if d.outputs, err = p.Start(ctx, s.dev.store, s.blocking(), d.outputs); err != nil {
 			return err
 		}
 	}
-	if err := d.copies.Acquire(ctx, s.dev.staging, bool(s.blocking())); err != nil {
+	if err := d.copies.Acquire(ctx, s.dev.staging, s.blocking()); err != nil {
 		return err
 	}
 	for i := range p.Steps {
@@ -209,7 +214,7 @@ func (s *submission) stage(ctx context.Context) (err error) {
 		if command, ok := d.copies.Command(int(step.Transfer)); ok {
 			p.Commands[i], step.Transfer = command, plan.None
 		} else {
-			d.plain = false
+			d.onlyCommands = false
 		}
 	}
 	if d.copies.InnerSignals() > 0 {

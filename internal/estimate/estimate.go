@@ -38,8 +38,8 @@ const (
 // A Kind is what has been learned of one kind of step.
 type Kind struct {
 	id uint64
-	// share is the part of the device that the step takes while it runs, from 0 to 1.
-	share float64
+	// fraction is the part of the device that the step takes while it runs, from 0 to 1.
+	fraction float64
 	// Every submitter reads these, so they are written only when they change much.
 	mean, spread atomic.Int64
 	ran, trusted atomic.Bool
@@ -78,8 +78,8 @@ func abs(n int64) int64 { return max(n, -n) }
 // A Table is a cache of kinds, so that memory is bounded however many there are. The zero value is empty.
 type Table [512][4]atomic.Pointer[Kind]
 
-// Kind finds a kind by its id, which is a hash. share is called only for a kind that is new to the table.
-func (t *Table) Kind(id uint64, share func() float64) *Kind {
+// Kind finds a kind by its id, which is a hash. fraction is called only for a kind that is new to the table.
+func (t *Table) Kind(id uint64, fraction func() float64) *Kind {
 	set := &t[id>>32%uint64(len(t))]
 	way := 0
 	for ; way < len(set); way++ {
@@ -94,7 +94,7 @@ func (t *Table) Kind(id uint64, share func() float64) *Kind {
 	if way == len(set) {
 		way = rand.IntN(len(set))
 	}
-	k := &Kind{id: id, share: share()}
+	k := &Kind{id: id, fraction: fraction()}
 	set[way].Store(k)
 	return k
 }
@@ -105,8 +105,8 @@ type Steps []*Kind
 // A Forecast is what is expected of an op.
 type Forecast struct {
 	Duration
-	// Share is the part of the device that the op takes, on average over its time.
-	Share float64
+	// Fraction is the part of the device that the op takes, on average over its time.
+	Fraction float64
 	// Trusted says that each step has been seen to run several times.
 	Trusted bool
 }
@@ -114,20 +114,20 @@ type Forecast struct {
 // Forecast adds the steps up. Those that have never run are assumed to take Assumed between them.
 func (steps Steps) Forecast() Forecast {
 	f := Forecast{Trusted: true}
-	var filled, unknownShare float64
+	var filled, unknownFraction float64
 	unknown := false
 	for _, k := range steps {
 		mean := k.mean.Load()
 		if mean == 0 {
-			unknown, unknownShare = true, max(unknownShare, k.share)
+			unknown, unknownFraction = true, max(unknownFraction, k.fraction)
 		}
 		f.Mean, f.Spread, f.Trusted = f.Mean+mean, f.Spread+k.spread.Load(), f.Trusted && k.trusted.Load()
-		filled += k.share * float64(mean)
+		filled += k.fraction * float64(mean)
 	}
 	if unknown {
-		f.Mean, filled = f.Mean+Assumed, filled+unknownShare*float64(Assumed)
+		f.Mean, filled = f.Mean+Assumed, filled+unknownFraction*float64(Assumed)
 	}
-	f.Share = filled / float64(max(f.Mean, 1))
+	f.Fraction = filled / float64(max(f.Mean, 1))
 	return f
 }
 

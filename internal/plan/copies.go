@@ -153,8 +153,8 @@ func Clone[T any](b *resource.Buffer, wrap func(*resource.Buffer) T) Op[T] {
 	return New[T](Custom{
 		Name: "clone", Memory: []resource.Access{b.Access(true)}, Uses: []resource.Use{b.Use(false)}, Commands: 1, Kind: kindOf(cloneKind, b.Span().Len),
 		Uncapturable: "it allocates; allocate beforehand and Copy",
-		Start: func(ctx context.Context, s *resource.Store, mayWait bool) (Output, error) {
-			clone, err := s.AllocForOp(ctx, mayWait, b.Len(), b.Element())
+		Start: func(ctx context.Context, s *resource.Store, blocking driver.Blocking) (Output, error) {
+			clone, err := s.AllocForOp(ctx, blocking, b.Len(), b.Element())
 			return &newBuffer[T]{clone, wrap}, err
 		},
 		Enqueue: func(c *Cursor, out Output) error {

@@ -38,7 +38,7 @@ type Custom struct {
 	Uncapturable string
 
 	// Start, if set, makes the step's state for one submission, before anything is enqueued.
-	Start func(ctx context.Context, s *resource.Store, mayWait bool) (Output, error)
+	Start func(ctx context.Context, s *resource.Store, blocking driver.Blocking) (Output, error)
 	// Enqueue gets what Start made, or nil.
 	Enqueue func(*Cursor, Output) error
 	// UploadTo, in place of Enqueue, is where the bytes of the output go. It is then a staging.Slice.

@@ -111,12 +111,12 @@ func (p *Plan) Retain() error {
 }
 
 // Start appends the outputs of the steps, as far as they can be made.
-func (p *Plan) Start(ctx context.Context, s *resource.Store, mayWait bool, outputs []Output) ([]Output, error) {
+func (p *Plan) Start(ctx context.Context, s *resource.Store, blocking driver.Blocking, outputs []Output) ([]Output, error) {
 	for _, st := range p.starts {
 		var out Output
 		if c, ok := st.node.body.(*custom); ok {
 			var err error
-			if out, err = c.Start(ctx, s, mayWait); err != nil {
+			if out, err = c.Start(ctx, s, blocking); err != nil {
 				return outputs, inLeaf(p.Root, st.node, st.position, err)
 			}
 		} else {

@@ -46,7 +46,7 @@ func timerStep(place func(*Cursor, *timer)) Op[time.Duration] {
 	return New[time.Duration](Custom{
 		Name: "timer", Unlisted: true, Commands: 1, Needs: driver.Timing, NeedsFor: "timing events",
 		Uncapturable: "it is timed; time the replay instead",
-		Start: func(ctx context.Context, s *resource.Store, mayWait bool) (Output, error) {
+		Start: func(ctx context.Context, s *resource.Store, blocking driver.Blocking) (Output, error) {
 			t := new(timer)
 			create := func() (err error) {
 				if t.event, err = s.Domain.Driver.NewEvent(true); err == nil {
@@ -54,7 +54,7 @@ func timerStep(place func(*Cursor, *timer)) Op[time.Duration] {
 				}
 				return err
 			}
-			return t, s.Domain.Aside(ctx, mayWait, false, func() error { return s.Domain.Call(create) }, func() { t.res.Release() })
+			return t, s.Domain.Aside(ctx, blocking, false, func() error { return s.Domain.Call(create) }, func() { t.res.Release() })
 		},
 		Enqueue: func(c *Cursor, out Output) error {
 			t := out.(*timer)

@@ -6,8 +6,6 @@ import (
 	"errors"
 	"sync"
 	"sync/atomic"
-
-	"github.com/gpuasync/gpuasync/internal/spoil"
 )
 
 // ErrPending is the result of a cell that has not resolved.
@@ -187,8 +185,7 @@ func (c *Cell[T]) Await(ctx context.Context) (T, error) {
 			}
 		}
 	}
-	value, err := c.Result()
-	return value, spoil.Receive(err)
+	return c.Result()
 }
 
 // Cancel resolves a pending cell with cause.

@@ -16,7 +16,7 @@ const (
 	loadsPerClockRead = 32
 )
 
-// Spin is the first rung of the ladder: the waiter polls the counter itself, for
+// Spin comes before any parking: the waiter polls the counter itself, for
 // the spin budget or until ctx ends. If the counter reaches seq, Spin retires everything up to
 // there and returns true.
 func (w *Watch) Spin(ctx context.Context, seq uint64, takes estimate.Duration) bool {

@@ -50,22 +50,22 @@ func (s *Store) mayBeDropped(err error) bool {
 	return errors.Is(err, driver.ErrOutOfMemory) && s.held.deviceBytes.Load() > 0
 }
 
-// AllocForOp is Alloc, unzeroed, for an op that is inside the gate, which a Close under way lets finish.
-func (s *Store) AllocForOp(ctx context.Context, mayWait bool, n int, elem *Element) (*Buffer, error) {
+// AllocForOp is Alloc, unzeroed, for an op that counts as an activity of the device, which a Close under way lets finish.
+func (s *Store) AllocForOp(ctx context.Context, blocking driver.Blocking, n int, elem *Element) (*Buffer, error) {
 	fresh := func(size int) (*Resource, error) {
 		var res *Resource
 		calls := func() (err error) {
 			res, err = s.allocFresh(size)
 			return err
 		}
-		if err := s.Domain.Aside(ctx, mayWait, true, calls, func() { s.releaseUncounted(res) }); err != nil {
+		if err := s.Domain.Aside(ctx, blocking, true, calls, func() { s.releaseUncounted(res) }); err != nil {
 			return nil, err
 		}
 		return res, nil
 	}
 	collected := s.collected.Load()
 	b, shortage := s.alloc(n, elem, false, fresh)
-	if !mayWait || !s.mayBeDropped(shortage) {
+	if blocking == driver.NonBlocking || !s.mayBeDropped(shortage) {
 		return b, shortage
 	}
 	collect := func() error {

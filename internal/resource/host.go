@@ -38,12 +38,12 @@ func lockHost(ctx context.Context, res *Resource, shares int64) error {
 }
 
 // ShareHosts takes an op's share of each host buffer, or of none.
-func ShareHosts(ctx context.Context, hosts []*Resource, mayWait bool) error {
+func ShareHosts(ctx context.Context, hosts []*Resource, blocking driver.Blocking) error {
 	for i, res := range hosts {
 		if res.host.shares.TryAcquire(1) {
 			continue
 		}
-		if UnshareHosts(hosts[:i]); !mayWait {
+		if UnshareHosts(hosts[:i]); blocking == driver.NonBlocking {
 			return driver.ErrBusy
 		}
 		return awaitHosts(ctx, hosts, res)

@@ -11,12 +11,12 @@ import (
 type PinnedHolder interface{ DrainIdle() []*driver.Memory }
 
 // Pin gets pinned memory for staging, if need be by giving back that of freed host buffers.
-// That waits for running kernels, so without mayWait it is left to a goroutine, and the
-// error is ErrBusy. The caller is inside the gate.
-func (s *Store) Pin(size int, mayWait bool) (*driver.Memory, error) {
+// That waits for running kernels, so a NonBlocking call leaves it to a goroutine, and the
+// error is ErrBusy. The caller counts as an activity of the device.
+func (s *Store) Pin(size int, blocking driver.Blocking) (*driver.Memory, error) {
 	s.pinMu.Lock()
 	defer s.pinMu.Unlock()
-	if mayWait {
+	if blocking == driver.MayBlock {
 		return s.pinOrGiveBack(s.hostAllocator(size), s.pinned.drain)
 	}
 	mem, err := s.pinOrGiveBack(s.hostAllocator(size))

@@ -51,7 +51,7 @@ func (h *holdings) add(k Kind, size, sign int) {
 	}
 }
 
-// register makes a resource with one reference. The caller is inside the gate, and counts it.
+// register makes a resource with one reference. The caller counts as an activity of the device, and counts it.
 func (s *Store) register(k Kind, size int) *Resource {
 	r := &Resource{store: s, kind: k}
 	r.History = &r.ownHistory

@@ -21,7 +21,7 @@ type Signal struct {
 	buffer *Buffer
 	word   *signalWord
 	// futures counts those of the device that Close must see resolved.
-	futures *domain.Gate
+	futures *domain.Activities
 }
 
 // A signalWord outlives its handle for as long as work uses it.
@@ -35,7 +35,7 @@ type signalWord struct {
 }
 
 // NewSignal makes a signal that holds 0, whose futures r resolves.
-func (s *Store) NewSignal(r *reactor.Reactor, futures *domain.Gate) (*Signal, error) {
+func (s *Store) NewSignal(r *reactor.Reactor, futures *domain.Activities) (*Signal, error) {
 	if err := s.Domain.Begin(); err != nil {
 		return nil, err
 	}

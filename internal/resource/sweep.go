@@ -106,7 +106,7 @@ func (s *Store) stopSweeping() {
 	s.sweeper.stopped = true
 }
 
-// sweep is one tick. It stays out of the domain's gate, so that an idle device still looks idle.
+// sweep is one tick. It is not one of the domain's activities, so that an idle device still looks idle.
 func (s *Store) sweep() {
 	sw := &s.sweeper
 	sw.mu.Lock()

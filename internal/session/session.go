@@ -64,7 +64,7 @@ func Raw[T any](name string, declared []resource.Access, fn func(*Session) (T, e
 	return plan.New[T](plan.Custom{
 		Name: name, Uses: uses, Memory: declared, Commands: sessionCommands, Kind: plan.KindOfName(name, bytes), UserCode: true,
 		Needs: driver.Sessions, NeedsFor: "raw sessions",
-		Start: func(_ context.Context, store *resource.Store, _ bool) (plan.Output, error) {
+		Start: func(_ context.Context, store *resource.Store, _ driver.Blocking) (plan.Output, error) {
 			return &Session{store: store, declared: declared, began: resource.Now()}, nil
 		},
 		Enqueue: func(c *plan.Cursor, out plan.Output) error {

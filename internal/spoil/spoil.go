@@ -86,7 +86,16 @@ func (m *Marks) Any() bool { return m.some.Load() }
 // Spoil marks the bytes from lo up to hi, for the ops submitted since a moment.
 func (m *Marks) Spoil(lo, hi int, cause *Cause, since Moment) {
 	m.edit(func() {
-		m.list = slices.DeleteFunc(m.list, func(old mark) bool { return lo <= old.lo && old.hi <= hi })
+		// Of the marks that the new one covers, the oldest still matters to ops submitted before since.
+		keptOne := false
+		m.list = slices.DeleteFunc(m.list, func(old mark) bool {
+			if old.lo < lo || hi < old.hi {
+				return false
+			}
+			keep := old.since < since && !keptOne
+			keptOne = keptOne || keep
+			return !keep
+		})
 		m.list = append(m.list, mark{lo, hi, cause, since})
 	})
 }

@@ -105,15 +105,15 @@ func (c *Copies) InnerSignals() int {
 	return (c.bytes - 1) / c.window
 }
 
-// Acquire takes the lease, and settles which way the transfers go. Without mayWait it fails
+// Acquire takes the lease, and settles which way the transfers go. A NonBlocking call fails
 // with ErrBusy rather than wait for room.
-func (c *Copies) Acquire(ctx context.Context, pool *Pool, mayWait bool) error {
+func (c *Copies) Acquire(ctx context.Context, pool *Pool, blocking driver.Blocking) error {
 	if c.bytes == 0 {
 		return nil
 	}
-	err := pool.Acquire(ctx, &c.lease, c.bytes, mayWait)
+	err := pool.Acquire(ctx, &c.lease, c.bytes, blocking)
 	if err != nil && errors.Is(err, driver.ErrOutOfMemory) {
-		c.window, err = pool.acquireScarce(ctx, &c.lease, c.bytes, mayWait)
+		c.window, err = pool.acquireScarce(ctx, &c.lease, c.bytes, blocking)
 		c.direct = c.direct && c.window == 0
 	}
 	if err != nil {

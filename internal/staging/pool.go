@@ -60,11 +60,11 @@ type waiter struct {
 	ready chan error
 }
 
-// A Pin gets pinned memory. Without mayWait it must not wait for the device.
-type Pin func(size int, mayWait bool) (*driver.Memory, error)
+// A Pin gets pinned memory. A NonBlocking call must not wait for the device.
+type Pin func(size int, blocking driver.Blocking) (*driver.Memory, error)
 
 // An Aside makes a call that may block, without keeping its caller past ctx.
-type Aside func(ctx context.Context, mayWait bool, call func() error) error
+type Aside func(ctx context.Context, blocking driver.Blocking, call func() error) error
 
 // New makes a pool of at least limit bytes that gets its slabs from pin, by way of aside.
 func New(limit int, pin Pin, aside Aside) *Pool {
@@ -82,7 +82,7 @@ func (p *Pool) Window(size int) int {
 }
 
 // Acquire fills an empty lease. Without wait it fails with ErrBusy rather than block.
-func (p *Pool) Acquire(ctx context.Context, lease *Lease, size int, wait bool) error {
+func (p *Pool) Acquire(ctx context.Context, lease *Lease, size int, blocking driver.Blocking) error {
 	if order := orderOf(size); order < smallOrders && !p.contended.Load() {
 		if b, ok := p.small[order].Take(); ok {
 			lease.blocks, lease.spans = append(lease.blocks, b.block), append(lease.spans, b.span)
@@ -92,13 +92,13 @@ func (p *Pool) Acquire(ctx context.Context, lease *Lease, size int, wait bool) e
 	if window := p.Window(size); window > 0 {
 		size = 2 * window
 	}
-	if err := p.reserve(ctx, lease, size, wait); err != nil {
+	if err := p.reserve(ctx, lease, size, blocking); err != nil {
 		return err
 	}
 	for _, b := range lease.blocks {
 		s := &p.slabs[b.off/SlabBytes]
 		if s.mem.Load() == nil {
-			if err := p.aside(ctx, wait, func() error { return s.ensure(p.pin, SlabBytes, wait) }); err != nil {
+			if err := p.aside(ctx, blocking, func() error { return s.ensure(p.pin, SlabBytes, blocking) }); err != nil {
 				p.Release(lease)
 				return err
 			}
@@ -108,13 +108,13 @@ func (p *Pool) Acquire(ctx context.Context, lease *Lease, size int, wait bool) e
 	return nil
 }
 
-func (s *slab) ensure(pin Pin, size int, mayWait bool) error {
+func (s *slab) ensure(pin Pin, size int, blocking driver.Blocking) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.mem.Load() != nil {
 		return nil
 	}
-	mem, err := pin(size, mayWait)
+	mem, err := pin(size, blocking)
 	if err == nil {
 		s.mem.Store(mem)
 	}
@@ -129,7 +129,7 @@ func (s *slab) drain(pinned []*driver.Memory) []*driver.Memory {
 	return pinned
 }
 
-func (p *Pool) reserve(ctx context.Context, lease *Lease, size int, wait bool) error {
+func (p *Pool) reserve(ctx context.Context, lease *Lease, size int, blocking driver.Blocking) error {
 	p.mu.Lock()
 	if err := p.stopped; err != nil || (p.waiters.Len() == 0 && p.take(lease, size)) {
 		p.mu.Unlock()
@@ -138,14 +138,14 @@ func (p *Pool) reserve(ctx context.Context, lease *Lease, size int, wait bool) e
 	w := &waiter{lease: lease, size: size, ready: make(chan error, 1)}
 	place := p.waiters.PushBack(w)
 	p.serve()
-	if !wait && len(w.ready) == 0 {
+	if blocking == driver.NonBlocking && len(w.ready) == 0 {
 		p.waiters.Remove(place)
 		p.serve()
 		w.ready <- driver.ErrBusy
 	}
 	p.mu.Unlock()
 
-	if !wait {
+	if blocking == driver.NonBlocking {
 		return <-w.ready
 	}
 	select {

@@ -18,9 +18,11 @@ import (
 var errStopped, errNoPin = errors.New("stopped"), errors.New("cannot pin")
 
 // pinNothing gives memory that has a size and no bytes.
-func pinNothing(size int, _ bool) (*driver.Memory, error) { return &driver.Memory{Size: size}, nil }
+func pinNothing(size int, _ driver.Blocking) (*driver.Memory, error) {
+	return &driver.Memory{Size: size}, nil
+}
 
-func pinBytes(size int, _ bool) (*driver.Memory, error) {
+func pinBytes(size int, _ driver.Blocking) (*driver.Memory, error) {
 	return &driver.Memory{Size: size, Bytes: make([]byte, size)}, nil
 }
 
@@ -31,10 +33,10 @@ type request struct {
 	result chan error
 }
 
-func ask(p *Pool, size int, wait bool) *request {
+func ask(p *Pool, size int, blocking driver.Blocking) *request {
 	ctx, cancel := context.WithCancel(context.Background())
 	r := &request{size: size, cancel: cancel, result: make(chan error, 1)}
-	go func() { r.result <- p.Acquire(ctx, &r.lease, size, wait) }()
+	go func() { r.result <- p.Acquire(ctx, &r.lease, size, blocking) }()
 	synctest.Wait()
 	return r
 }
@@ -90,7 +92,7 @@ func (m *poolModel) fits(size int) bool {
 func (m *poolModel) acquire(t *rapid.T) {
 	size, wait := sizes((m.slabs+1)*SlabBytes).Draw(t, "size"), rapid.Bool().Draw(t, "wait")
 	mustWait := len(m.waiting) > 0 || !m.fits(size)
-	r := ask(m.pool, size, wait)
+	r := ask(m.pool, size, driver.Blocking(wait))
 	switch {
 	case m.stopped:
 		r.want(t, errStopped)
@@ -202,12 +204,12 @@ func TestACancelThatRacesWithAGrantLosesNothing(t *testing.T) {
 
 func TestSlabsArePinnedOnceAndOnlyWhenNeeded(t *testing.T) {
 	pinned, allowed := 0, 1
-	p := New(4*SlabBytes, func(size int, mayWait bool) (*driver.Memory, error) {
+	p := New(4*SlabBytes, func(size int, blocking driver.Blocking) (*driver.Memory, error) {
 		if pinned == allowed {
 			return nil, errNoPin
 		}
 		pinned++
-		return pinNothing(size, mayWait)
+		return pinNothing(size, blocking)
 	}, atOnce)
 	small := make([]Lease, 100)
 	for i := range small {
@@ -266,4 +268,4 @@ func TestALeaseIsOneRange(t *testing.T) {
 	})
 }
 
-func atOnce(_ context.Context, _ bool, call func() error) error { return call() }
+func atOnce(_ context.Context, _ driver.Blocking, call func() error) error { return call() }

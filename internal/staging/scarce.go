@@ -16,8 +16,8 @@ import (
 const smallestScrap = 16 << 10
 
 // acquireScarce is Acquire for when a slab cannot be pinned. It returns what Window would.
-func (p *Pool) acquireScarce(ctx context.Context, lease *Lease, size int, wait bool) (window int, _ error) {
-	if err := p.reserve(ctx, lease, len(p.slabs)*SlabBytes, wait); err != nil {
+func (p *Pool) acquireScarce(ctx context.Context, lease *Lease, size int, blocking driver.Blocking) (window int, _ error) {
+	if err := p.reserve(ctx, lease, len(p.slabs)*SlabBytes, blocking); err != nil {
 		return 0, err
 	}
 	var used []block
@@ -30,7 +30,7 @@ func (p *Pool) acquireScarce(ctx context.Context, lease *Lease, size int, wait b
 		}
 	}
 	if len(used) == 0 {
-		if err := p.pinScrap(ctx, wait); err != nil {
+		if err := p.pinScrap(ctx, blocking); err != nil {
 			p.Release(lease)
 			return 0, err
 		}
@@ -44,13 +44,13 @@ func (p *Pool) acquireScarce(ctx context.Context, lease *Lease, size int, wait b
 }
 
 // pinScrap pins as much as it can of less than a slab.
-func (p *Pool) pinScrap(ctx context.Context, wait bool) error {
+func (p *Pool) pinScrap(ctx context.Context, blocking driver.Blocking) error {
 	if p.scrap.mem.Load() != nil {
 		return nil
 	}
-	return p.aside(ctx, wait, func() error {
+	return p.aside(ctx, blocking, func() error {
 		for size := SlabBytes / 2; ; size /= 2 {
-			if err := p.scrap.ensure(p.pin, size, wait); !errors.Is(err, driver.ErrOutOfMemory) || size == smallestScrap {
+			if err := p.scrap.ensure(p.pin, size, blocking); !errors.Is(err, driver.ErrOutOfMemory) || size == smallestScrap {
 				return err
 			}
 		}

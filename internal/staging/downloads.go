@@ -15,13 +15,13 @@ import (
 // op has ended. So an upload must not be submitted while a download into its slice is pending. This
 // file keeps the process's pending downloads, for uploads to wait for.
 
-// An extent is a pending download's slice, by address. The op keeps the slice alive.
+// An extent is a slice by address. The op keeps the slice alive.
 type extent struct {
 	start, end uintptr
-	filler     promise.Untyped
+	claim      *Claim // of a pending download
 }
 
-var filling struct {
+var pending struct {
 	count   atomic.Int32 // written under mu
 	mu      sync.Mutex
 	extents []extent // mu; by start
@@ -30,58 +30,73 @@ var filling struct {
 
 // firstFrom is the index of the first extent that starts at start or later. The caller holds the lock.
 func firstFrom(start uintptr) int {
-	return sort.Search(len(filling.extents), func(i int) bool { return filling.extents[i].start >= start })
+	return sort.Search(len(pending.extents), func(i int) bool { return pending.extents[i].start >= start })
 }
 
-// A Claim is the starts of the slices that one future's downloads will write.
-type Claim []uintptr
+// A Claim is the slices that one future's downloads will write. A nil Claim has none.
+type Claim struct {
+	future promise.Untyped
+	slices [][]byte
+	first  [1][]byte // spares most claims an allocation
+}
 
 // ClaimDownloads notes that the downloads among transfers are pending until the claim is released.
-func ClaimDownloads(transfers []Transfer, filler promise.Untyped) (claim Claim) {
+func ClaimDownloads(transfers []Transfer, future promise.Untyped) (c *Claim) {
 	for i := range transfers {
-		if t := &transfers[i]; !t.Upload && len(t.Host) > 0 {
-			claim = append(claim, startOf(t.Host))
-			filling.mu.Lock()
-			filling.extents = slices.Insert(filling.extents, firstFrom(startOf(t.Host)+1), extent{startOf(t.Host), endOf(t.Host), filler})
-			filling.longest = max(filling.longest, uintptr(len(t.Host)))
-			filling.count.Add(1)
-			filling.mu.Unlock()
+		t := &transfers[i]
+		if t.Upload || len(t.Host) == 0 {
+			continue
 		}
+		if c == nil {
+			c = &Claim{future: future}
+			c.slices = c.first[:0]
+		}
+		c.slices = append(c.slices, t.Host)
+		pending.mu.Lock()
+		pending.extents = slices.Insert(pending.extents, firstFrom(startOf(t.Host)+1), extent{startOf(t.Host), endOf(t.Host), c})
+		pending.longest = max(pending.longest, uintptr(len(t.Host)))
+		pending.count.Add(1)
+		pending.mu.Unlock()
 	}
-	return claim
+	return c
 }
 
-// Release comes after the downloads' last write, and before the future resolves.
-func (c Claim) Release(filler promise.Untyped) {
-	for _, start := range slices.Backward(c) {
-		filling.mu.Lock()
-		i := firstFrom(start)
-		i += slices.IndexFunc(filling.extents[i:], func(e extent) bool { return e.filler == filler })
-		filling.extents = slices.Delete(filling.extents, i, i+1)
-		if filling.count.Add(-1) == 0 {
-			filling.longest = 0
+// Release comes after the downloads' last write, and before the future resolves with err. The op was from's.
+func (c *Claim) Release(from *Pool, err error) {
+	if c == nil {
+		return
+	}
+	for _, host := range slices.Backward(c.slices) {
+		from.spoilSlice(host, err)
+		pending.mu.Lock()
+		i := firstFrom(startOf(host))
+		i += slices.IndexFunc(pending.extents[i:], func(e extent) bool { return e.claim == c })
+		pending.extents = slices.Delete(pending.extents, i, i+1)
+		if pending.count.Add(-1) == 0 {
+			pending.longest = 0
 		}
-		filling.mu.Unlock()
+		pending.mu.Unlock()
 	}
 }
 
-// Fillers lists the futures of the pending downloads into the slices that the uploads among transfers read.
-func Fillers(transfers []Transfer) (fillers []promise.Untyped) {
-	if filling.count.Load() == 0 {
+// PendingDownloads lists the futures that have yet to write the slices which the uploads among transfers read.
+func PendingDownloads(transfers []Transfer) (futures []promise.Untyped) {
+	if pending.count.Load() == 0 {
 		return nil
 	}
 	for i := range transfers {
 		if t := &transfers[i]; t.Upload && len(t.Host) > 0 {
-			filling.mu.Lock()
-			for _, e := range filling.extents[firstFrom(startOf(t.Host)-filling.longest):firstFrom(endOf(t.Host))] {
-				if e.end > startOf(t.Host) {
-					fillers = append(fillers, e.filler)
+			start := startOf(t.Host)
+			pending.mu.Lock()
+			for _, e := range pending.extents[firstFrom(start-min(start, pending.longest)):firstFrom(endOf(t.Host))] {
+				if e.end > start {
+					futures = append(futures, e.claim.future)
 				}
 			}
-			filling.mu.Unlock()
+			pending.mu.Unlock()
 		}
 	}
-	return fillers
+	return futures
 }
 
 // CheckOrder refuses an op that uploads what it has downloaded, since the upload would get what the slice held before.

@@ -1,0 +1,123 @@
+package cuda
+
+import (
+	"math/rand/v2"
+	"testing"
+
+	"github.com/gpuasync/gpuasync/internal/driver"
+)
+
+// issue gives the stream one batch of brief works, each of some launches.
+func (r *rig) issue(when driver.Conditions, follows bool, each ...[]driver.Launch) []*driver.Work {
+	r.Helper()
+	var works []*driver.Work
+	for _, launches := range each {
+		r.lastSeq++
+		w := &driver.Work{Seq: r.lastSeq, Brief: true, Follows: follows}
+		for _, l := range launches {
+			w.Commands = append(w.Commands, driver.Command{Launch: l})
+		}
+		works = append(works, w)
+	}
+	batch := driver.Batch{Works: works, Conditions: when}
+	if r.stream.Issue(&batch); len(batch.Works) > 0 {
+		r.Fatalf("%d works were not issued", len(batch.Works))
+	}
+	return works
+}
+
+func TestBranchesKeepEachWorksOrderAndArguments(t *testing.T) {
+	r, random := newRig(t), rand.New(rand.NewPCG(1, 1))
+	ledgers := make([]*ledger, longestChain)
+	for i := range ledgers {
+		ledgers[i] = newLedger(r)
+	}
+	for n := 2; n <= len(ledgers); n++ {
+		var each [][]driver.Launch
+		for _, l := range ledgers[:n] {
+			each = append(each, l.affines(1+random.IntN(1+n%4)))
+		}
+		for i, w := range r.issue(mayBlock, false, each...) {
+			if w.Err != nil || !w.Fused {
+				t.Fatalf("work %d of %d: fused %v, error %v", i, n, w.Fused, w.Err)
+			}
+		}
+	}
+	for _, l := range ledgers {
+		l.check()
+	}
+}
+
+func TestWorksThatFollowEachOtherAreOneChain(t *testing.T) {
+	l := newLedger(newRig(t))
+	var each [][]driver.Launch
+	for range 20 {
+		each = append(each, l.affines(2))
+	}
+	l.issue(mayBlock, true, each...)
+	l.check()
+	for of := range l.stream.graphs.byShape {
+		if of.width != 1 {
+			t.Errorf("they went as %+v", of)
+		}
+	}
+}
+
+func TestAnErrorInAParcelBelongsToItsOwnWork(t *testing.T) {
+	r := newRig(t)
+	before, after := newLedger(r), newLedger(r)
+	works := r.issue(mayBlock, false, before.affines(2), []driver.Launch{before.badLaunch()}, after.affines(2))
+	if works[0].Err != nil || works[1].Err == nil || works[2].Err != nil {
+		t.Errorf("the errors are %v, %v and %v", works[0].Err, works[1].Err, works[2].Err)
+	}
+	before.check()
+	after.check()
+}
+
+func TestNoGraphIsBuiltBesideALengthyKernel(t *testing.T) {
+	r := newRig(t)
+	a, b := newLedger(r), newLedger(r)
+	r.issue(driver.Conditions{Blocking: driver.MayBlock, Lengthy: true}, false, a.affines(5), b.affines(5))
+	if nodes := r.stream.graphs.nodes; nodes != 0 {
+		t.Errorf("%d nodes were built", nodes)
+	}
+	a.check()
+	b.check()
+}
+
+func TestAnOrderOfKernelsGetsAGraphOnceThatPays(t *testing.T) {
+	l := newLedger(newRig(t))
+	graphsAfter := func(rounds int) int {
+		for range rounds {
+			l.launchAll(l.affines(4), 4)
+			l.launchAll([]driver.Launch{l.tally2(), l.tally2(), l.tally2(), l.tally2()}, 4)
+		}
+		return len(l.stream.graphs.byShape[chainOf(4)].graphs)
+	}
+	if early, late := graphsAfter(buildCost/2), graphsAfter(2*buildCost); early != 1 || late != 2 {
+		t.Errorf("there were %d graphs, and then %d", early, late)
+	}
+	l.check()
+}
+
+func TestCachedGraphsStayBoundedWithHundredsOfKernels(t *testing.T) {
+	var cache graphCache
+	kernels, random := make([]function, 500), rand.New(rand.NewPCG(1, 1))
+	for range 5000 {
+		of := shape{width: 1 + random.IntN(mostBranches), depth: 1 + random.IntN(mostLaunchesInWork)}
+		run := make([]driver.Launch, of.width*of.depth)
+		for i := range run {
+			run[i] = &launch{fn: &kernels[random.IntN(len(kernels))]}
+		}
+		cache.launches++
+		if _, build := cache.choose(of, run); build && cache.makeRoom(len(run)) {
+			cache.add(of, len(run)).usedAt = cache.launches
+		}
+		if cache.nodes > mostNodes {
+			t.Fatalf("the graphs have %d nodes", cache.nodes)
+		}
+	}
+	if cache.nodes < mostNodes/2 {
+		t.Errorf("the cache was never under pressure: it has %d nodes", cache.nodes)
+	}
+}

@@ -1,0 +1,62 @@
+package staging
+
+import (
+	"context"
+	"errors"
+	"io"
+	"testing"
+
+	"github.com/gpuasync/gpuasync/internal/driver"
+	"github.com/gpuasync/gpuasync/internal/promise"
+	"github.com/gpuasync/gpuasync/internal/spoil"
+)
+
+func uploadOf(host []byte) Transfer   { return Transfer{Upload: true, Host: host} }
+func downloadTo(host []byte) Transfer { return Transfer{Host: host} }
+
+func TestAnOpMayNotUploadWhatItHasDownloaded(t *testing.T) {
+	b := make([]byte, 30)
+	for name, c := range map[string]struct {
+		transfers []Transfer
+		want      error
+	}{
+		"upload first":     {[]Transfer{uploadOf(b), downloadTo(b)}, nil},
+		"side by side":     {[]Transfer{downloadTo(b[:10]), downloadTo(b[20:]), uploadOf(b[10:20])}, nil},
+		"one byte shared":  {[]Transfer{downloadTo(b[:10]), uploadOf(b[9:])}, driver.ErrInvalid},
+		"joined downloads": {[]Transfer{downloadTo(b), downloadTo(b[5:6]), uploadOf(b[29:])}, driver.ErrInvalid},
+	} {
+		if err := CheckOrder(c.transfers); !errors.Is(err, c.want) {
+			t.Errorf("%s: got %v, want %v", name, err, c.want)
+		}
+	}
+}
+
+func TestAnUploadFindsThePendingDownloadsIntoItsSlice(t *testing.T) {
+	b, pool := make([]byte, 30), new(Pool)
+	claim := ClaimDownloads([]Transfer{downloadTo(b[:20])}, new(promise.Cell[int]))
+	pendingFor := func(host []byte) int { return len(PendingDownloads([]Transfer{uploadOf(host)})) }
+	if inside, outside := pendingFor(b[19:]), pendingFor(b[20:]); inside != 1 || outside != 0 {
+		t.Errorf("found %d in the slice and %d beside it", inside, outside)
+	}
+	claim.Release(pool, context.Canceled)
+	if n, cause := pendingFor(b), CheckUploads([]Transfer{uploadOf(b)}); n != 0 || cause != nil {
+		t.Errorf("after a cancellation, found %d and the cause %v", n, cause)
+	}
+}
+
+func TestASpoiledSliceIsCleanAgain(t *testing.T) {
+	b, pool := make([]byte, 30), new(Pool)
+	for name, clean := range map[string]func(cause error){
+		"once its error is seen": func(cause error) { _ = spoil.Receive(cause) },
+		"once it is downloaded":  func(error) { CheckUploads([]Transfer{downloadTo(b)}) },
+		"once its device closes": func(error) { pool.ForgetSpoiled() },
+	} {
+		cause := spoil.NewCause("download", io.EOF, nil)
+		pool.SpoilDownloads([]Transfer{downloadTo(b[:20])}, cause)
+		before := CheckUploads([]Transfer{uploadOf(b[19:])})
+		clean(cause)
+		if after := CheckUploads([]Transfer{uploadOf(b)}); before != cause || after != nil {
+			t.Errorf("%s: found %v and then %v", name, before, after)
+		}
+	}
+}
