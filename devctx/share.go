@@ -7,7 +7,9 @@ import "github.com/gpuasync/gpuasync/internal/engine"
 //
 // Shares divide the time by their weights only while their ops wait for the device. One that asks
 // for less than its part loses nothing to the others, and one that is alone has the whole device.
-// Submit does not wait unless the op's deadline is at risk, so have tenants' ops use Run or deadlines.
+//
+// While a device has any share open, a Submit with a deadline waits its turn as Run does, and a TrySubmit
+// with one fails with [ErrBusy] instead. A Submit with no deadline never waits, and so escapes the division.
 type Share engine.Share
 
 // NewShare makes a share with a weight from 1 to 10,000. The Device itself and its streams

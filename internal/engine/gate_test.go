@@ -169,3 +169,17 @@ func TestABriefOpPassedOverForADeepQueueRunsOnceThatDrains(t *testing.T) {
 		}
 	})
 }
+
+func TestBusyCountsOverlappingWorkOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dev, _ := gputest.Open(t)
+		op := ops.Raw("work", func(*ops.Session) (ops.Void, error) { time.Sleep(time.Second); return ops.Void{}, nil })
+		for range 2 {
+			op.Submit(t.Context(), dev)
+		}
+		time.Sleep(time.Minute)
+		if busy := dev.Stats().Busy.Round(100 * time.Millisecond); busy != time.Second {
+			t.Errorf("Busy is %v", busy)
+		}
+	})
+}

@@ -1,10 +1,12 @@
 package engine_test
 
 import (
+	"errors"
 	"sync"
 	"sync/atomic"
 	"testing"
 
+	"github.com/gpuasync/gpuasync/devctx"
 	"github.com/gpuasync/gpuasync/gputest"
 	"github.com/gpuasync/gpuasync/internal/cpu"
 	"github.com/gpuasync/gpuasync/internal/testkit/testdev"
@@ -103,5 +105,20 @@ func TestASecondRefusalKeepsTheFirstsMark(t *testing.T) {
 	release()
 	if got, err := first.Await(r.ctx); err == nil {
 		t.Errorf("got %v and no error", got)
+	}
+}
+
+func TestCloseReportsALossOnlyIfNobodyHasSeenIt(t *testing.T) {
+	for _, seen := range []bool{false, true} {
+		r := cpuRig(t)
+		r.hold()
+		dropped := nothing.Submit(r.ctx, r.dev)
+		r.cpu.Fault(nil)
+		if <-dropped.Done(); seen {
+			_, _ = dropped.Result()
+		}
+		if err := r.dev.Close(); errors.Is(err, devctx.ErrDeviceLost) == seen {
+			t.Errorf("with the loss seen: %v, Close gives %v", seen, err)
+		}
 	}
 }

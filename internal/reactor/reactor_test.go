@@ -308,3 +308,12 @@ func TestTheReactorDoesNotNapOnTheOnlyProcessorWhileOthersWait(t *testing.T) {
 	w.complete(1)
 	wantEnding(t, ended, ByPoll)
 }
+
+func TestSpinningEndsWithItsContext(t *testing.T) {
+	w := newCounted(running(t), Counter{})
+	ctx, cancel := context.WithCancel(t.Context())
+	go cancel()
+	if reached := w.spinUntil(ctx, 1, Now()+int64(time.Hour)); reached != 0 || ctx.Err() == nil {
+		t.Errorf("the spin ended at %d, with the context's error %v", reached, ctx.Err())
+	}
+}
