@@ -9,11 +9,11 @@ func (w *worker) splitArena() (err error) {
 	if w.arena, err = ops.Alloc[uint32](w.dev, deviceVectors*w.n); err != nil {
 		return err
 	}
-	// Splitting a buffer that no op has used submits one, which only a wide round allows for.
-	// Either way an op has run before the next split.
+	// Splitting a buffer that no op has used submits one, and the first op on a part submits another if
+	// that one is not on its stream yet. Only a wide round allows for them. Either way an op has run before the next split.
 	first := job[ops.Void]{op: w.affineOf(w.arena, 1, 0)}
 	if w.round.wide {
-		w.ledgerOf(w.rig).unseen++
+		w.ledgerOf(w.rig).unseen += 2
 	} else if err := issue(w, plainly, first); err != nil {
 		return err
 	}
