@@ -72,6 +72,7 @@ func (g *Gate[T]) hold(j *Job[T], now int64) {
 
 func (g *Gate[T]) unhold(j *Job[T]) {
 	heap.Remove(j.heap, j.index)
+	j.line.next = nil // a line outlives its ops, and must not keep them alive
 	if l := j.line; l.len() == 0 {
 		l.tenant.parts -= l.parts()
 	}
