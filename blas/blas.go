@@ -62,8 +62,10 @@ func Gemm[T Float](s Shape, alpha float64, a, b ops.Readable[T], beta float64, c
 	}
 	// The device learns how long a session takes by the size of what it declares.
 	a, b, c = (*ops.Buffer[T])(used[0]), (*ops.Buffer[T])(used[1]), (*ops.Buffer[T])(used[2])
-	if s.K == 0 {
-		alpha = 0 // even an infinite one
+	// An empty sum keeps out a NaN in a or b, which cuBLAS would multiply by 0 for 16-bit elements.
+	// An alpha of 0 keeps out an infinite one.
+	if s.K == 0 || alpha == 0 {
+		s.K, alpha = 0, 0
 	}
 	p := &product[T]{Shape: s, a: a, b: b, c: c, scalars: newScalars(alpha, beta)}
 	run := p.inGo
@@ -90,10 +92,10 @@ type scalars struct {
 }
 
 func newScalars(alpha, beta float64) scalars {
-	return scalars{positiveZero(float32(alpha)), positiveZero(float32(beta)), positiveZero(alpha), positiveZero(beta)}
+	return scalars{float32(alpha), positiveZero(float32(beta)), alpha, positiveZero(beta)}
 }
 
-// positiveZero turns -0 into 0, as cuBLAS skips an operand only if its scalar is a positive zero.
+// positiveZero turns -0 into 0, as cuBLAS reads c unless beta is a positive zero.
 func positiveZero[S sum](x S) S {
 	if x == 0 {
 		return 0

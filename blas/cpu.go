@@ -31,12 +31,10 @@ func multiply[T Float, S sum](s *ops.Session, p *product[T], widen func(T) S, na
 	if err := errors.Join(errA, errB, errC); err != nil {
 		return err
 	}
-	alpha, beta := S(p.alpha64), S(p.beta64)
+	alpha, beta, k := S(p.alpha64), S(p.beta64), p.K
 	for n := range p.Batch {
 		var rows, columns []S
-		k := 0 // with an alpha of 0, not even a NaN in a or b counts
-		if alpha != 0 {
-			k = p.K
+		if k > 0 { // or the strides may lead outside a and b
 			rows = vectors(a[n*p.StrideA:], p.M, k, p.TransA, widen)
 			columns = vectors(b[n*p.StrideB:], p.N, k, !p.TransB, widen)
 		}

@@ -75,7 +75,7 @@ cublasStatus_t cublasGemmStridedBatchedEx(cublasHandle_t h, cublasOperation_t op
         for (int i = 0; i < m; i++)
             for (int j = 0; j < n; j++) {
                 double sum = 0, keep = get(beta, scalar, 0);
-                for (int l = 0; l < k && get(alpha, scalar, 0) != 0; l++)
+                for (int l = 0; l < k; l++)
                     sum += get(A, type, b * strideA + (transA ? l + i * lda : i + l * lda)) *
                            get(B, type, b * strideB + (transB ? j + l * ldb : l + j * ldb));
                 long long at = b * strideC + i + j * ldc;
