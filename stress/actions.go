@@ -27,7 +27,8 @@ var (
 		{2, action{"scratch", (*worker).serveOnScratch}},
 		{1, action{"shared-replay", (*worker).replayShared}},
 	}
-	servingActions = menu[action]{
+	impatientActions = menu[action]{{1, action{"serve", (*worker).serve}}}
+	servingActions   = menu[action]{
 		{16, action{"serve", (*worker).serve}},
 		{8, action{"scratch", (*worker).serveOnScratch}},
 		{2, action{"serve-shared", (*worker).serveShared}},
@@ -72,7 +73,8 @@ var (
 		{20, action{"graph", (*worker).captureAndReplay}},
 		{30, action{"change-lane", (*worker).changeLane}},
 		{0, action{"close-module", (*worker).closeModule}},
-		{0, action{"trim", func(w *worker) error { return w.dev.Trim() }}},
+		{0, action{"trim", (*worker).trim}},
+		{0, action{"abandon-copy", (*worker).abandonCopy}},
 	}
 	bulkActions = menu[action]{
 		{4, action{"large-copy", (*worker).largeCopy}},
@@ -155,6 +157,26 @@ func (w *worker) freeInFlight() error {
 	return issue(w, w.anyStyle(), job[[]uint32]{
 		op: ops.Then(w.affineOf(next, 1, value), next.Download()), resolved: w.expecting([]ramp{{base: value}}),
 	})
+}
+
+// trim gives spare memory back to the driver, just after freeing a buffer that an op has yet to read.
+func (w *worker) trim() error {
+	temp, err := ops.Alloc[uint32](w.dev, w.n)
+	if err != nil {
+		return err
+	}
+	defer temp.Free()
+	v, value, r := w.anyVector(), w.rng.Uint32(), new(recipe)
+	if err := issue(w, plainly, job[ops.Void]{op: temp.Fill(value)}); err != nil {
+		return err
+	}
+	r.add(ops.Seq(w.delay.Launch(oneThread, uint64(longestDeadline)), w.mixOf(v, temp, 0)),
+		func(m *world) { m[v] = m[v].mix(ramp{base: value}, 0) })
+	if err := w.cook(inPassing, r); err != nil {
+		return err
+	}
+	temp.Free()
+	return w.dev.Trim()
 }
 
 // drop leaves a buffer in use to the garbage collector.

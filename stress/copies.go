@@ -2,18 +2,26 @@ package stress
 
 import (
 	"slices"
+	"time"
 
 	"github.com/gpuasync/gpuasync/ops"
 )
 
 // largeCopy fits in staging, but takes enough of it that others must wait.
 func (w *worker) largeCopy() error {
-	return w.inBulk(func() error { return w.roundTrip(stagingBytes/8 + w.rng.IntN(stagingBytes*3/8)) })
+	return w.inBulk(func() error { return w.roundTrip(w.anyStyle(), 0, stagingBytes/8+w.rng.IntN(stagingBytes*3/8)) })
 }
 
 // oversizeCopy goes through staging in several windows.
 func (w *worker) oversizeCopy() error {
-	return w.inBulk(func() error { return w.roundTrip(stagingBytes/2 + 4 + w.rng.IntN(stagingBytes*3/4)) })
+	return w.inBulk(func() error { return w.roundTrip(w.anyStyle(), 0, stagingBytes/2+4+w.rng.IntN(stagingBytes*3/4)) })
+}
+
+// abandonCopy has its context end while the later windows of an oversize copy wait for the device.
+func (w *worker) abandonCopy() error {
+	s := w.anyStyle()
+	s.entry, s.scope = oneOf(w.rng, byRun, bySubmit), outlasted
+	return w.inBulk(func() error { return w.roundTrip(s, 2*ampleDeadline, stagingBytes+4) })
 }
 
 // inBulk skips a large copy while others are under way.
@@ -27,8 +35,8 @@ func (w *worker) inBulk(copying func() error) error {
 	}
 }
 
-// roundTrip uploads, changes and downloads a buffer in one op.
-func (w *worker) roundTrip(bytes int) error {
+// roundTrip uploads, changes and downloads a buffer in one op, which begins with a delay.
+func (w *worker) roundTrip(s style, delay time.Duration, bytes int) error {
 	n := bytes / 4
 	buf, err := ops.Alloc[uint32](w.dev, n)
 	if err != nil {
@@ -40,8 +48,8 @@ func (w *worker) roundTrip(bytes int) error {
 	src, dst, want := data.make(n), canary.make(n), data.affine(mul, add)
 
 	var allowed []ramp
-	err = issue(w, w.anyStyle(), job[ops.Void]{
-		op: ops.Seq(buf.Upload(src), w.affineOf(buf, mul, add), buf.DownloadTo(dst)),
+	err = issue(w, s, job[ops.Void]{
+		op: ops.Seq(w.delay.Launch(oneThread, uint64(delay)), buf.Upload(src), w.affineOf(buf, mul, add), buf.DownloadTo(dst)),
 		placed: func(runs fate) {
 			clear(src)
 			allowed = [fates][]ramp{never: {{}}, perhaps: {{}, want}, surely: {want}}[runs]

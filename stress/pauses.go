@@ -1,6 +1,7 @@
 package stress
 
 import (
+	"context"
 	"math/rand/v2"
 	"runtime"
 	"sync/atomic"
@@ -22,9 +23,23 @@ type pauseOdds struct{ every, amongPlaces int }
 
 var spells = []pauseOdds{{300, 1}, {30, 1}, {6, 3}, {2, 8}}
 
+// An ambush is the parent of contexts that are due to end soon. It ends them as a pause begins, so that
+// their ops' submitters leave in the middle of a hand-over.
+type ambush struct {
+	ctx    context.Context
+	cancel context.CancelFunc
+}
+
+func newAmbush() *ambush {
+	ctx, cancel := context.WithCancel(context.Background())
+	return &ambush{ctx, cancel}
+}
+
 // startPauses holds up goroutines where the library hands work over, in the whole process, until stop is called.
-func startPauses(seed uint64) (stop func()) {
+func (rd *round) startPauses() (stop func()) {
 	var handOvers atomic.Uint64
+	seed := rd.seed
+	rd.ambush.Store(newAmbush())
 	pause.Set(func() {
 		count := handOvers.Add(1)
 		spell, rng := rand.New(rand.NewPCG(seed, count/spellLength)), rand.New(rand.NewPCG(^seed, count))
@@ -34,7 +49,12 @@ func startPauses(seed uint64) (stop func()) {
 		}
 		var place [1]uintptr
 		runtime.Callers(3, place[:]) // the caller of pause.Here
-		if rand.NewPCG(spell.Uint64(), uint64(place[0])).Uint64()%uint64(odds.amongPlaces) == 0 {
+		switch {
+		case rand.NewPCG(spell.Uint64(), uint64(place[0])).Uint64()%uint64(odds.amongPlaces) != 0:
+		case rng.IntN(8) == 0:
+			rd.ambush.Swap(newAmbush()).cancel()
+			time.Sleep(longestPause)
+		default:
 			oneOf(rng, dawdle, time.Sleep)(moment(rng, longestPause))
 		}
 	})

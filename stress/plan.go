@@ -46,6 +46,8 @@ type shape struct {
 	requests bool
 	// overloaded gives a serving round kernels so long that ops wait at the gate, and miss their deadlines there.
 	overloaded bool
+	// impatient has a serving round give up on most ops.
+	impatient bool
 }
 
 var cycle = []shape{
@@ -64,6 +66,7 @@ var cycle = []shape{
 	{kind: flood, completion: devctx.Flag, units: 2, requests: true},
 	{kind: sharing, completion: devctx.Callback, units: 1, closes: true},
 	{kind: serving, completion: devctx.Callback, units: 1},
+	{kind: serving, completion: devctx.Flag, units: 3, impatient: true},
 	{kind: serving, completion: devctx.Flag, units: 2, overloaded: true},
 	{kind: serving, completion: devctx.Flag, units: 1, overloaded: true, closes: true},
 	{kind: serving, units: 2, resident: true},
@@ -76,7 +79,7 @@ var cycle = []shape{
 const (
 	// A short run shrinks the unit so that it still goes through the cycle.
 	longestUnit = 100 * time.Millisecond
-	unitsPerRun = 36
+	unitsPerRun = 39
 	// chasingUnits is the resident flood's length while the run is short of ops.
 	chasingUnits = 30
 )
@@ -124,13 +127,19 @@ func planRound(cfg Config, index int, needsOps bool) plan {
 	if p.resident {
 		p.devices = []settings{{}}
 	}
-	p.pauses = p.kind == sharing || (p.units != chasingUnits && rng.IntN(3) > 0)
+	p.pauses = p.kind == sharing || p.impatient || (p.units != chasingUnits && rng.IntN(3) > 0)
 	switch p.kind {
 	case sharing:
 		p.workers, p.actions, p.habits = oneOf(rng, 3, 8, 16), sharingActions, oneOf(rng, everyHabit, patientHabits)
 	case serving:
-		p.workers, p.actions, p.habits = oneOf(rng, 8, 32, 128), servingActions, oneOf(rng, everyHabit, hastyHabits, impatientHabits)
+		p.workers, p.actions, p.habits = oneOf(rng, 8, 32, 128), servingActions, oneOf(rng, everyHabit, hastyHabits)
 		p.longestKernel = 100 * time.Microsecond
+		if p.impatient {
+			p.actions = impatientActions
+			p.workers, p.habits = 32, impatientHabits
+			// Ops queue behind a leader on any lane, and a worker's next op takes another.
+			p.devices[0].policy, p.devices[0].lanes, p.devices[0].depth = devctx.RoundRobin, 3, 512
+		}
 		if p.overloaded {
 			p.workers, p.habits = min(p.workers, 32), everyHabit
 			p.shortestKernel, p.longestKernel = 200*time.Microsecond, 2*time.Millisecond

@@ -26,12 +26,14 @@ type round struct {
 	bulky chan struct{}
 	// held is the bytes that workers have from AllocWait, and have yet to free.
 	held atomic.Int64
+	// ambush is nil in a round without pauses.
+	ambush atomic.Pointer[ambush]
 }
 
 func (r *run) play(ctx context.Context, p plan) {
 	rd := &round{plan: p, run: r, bulky: make(chan struct{}, 2)}
 	if p.pauses {
-		defer startPauses(p.seed)()
+		defer rd.startPauses()()
 	}
 	r.fail(rd.open())
 	r.current.Store(rd)

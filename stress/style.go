@@ -31,6 +31,8 @@ const (
 	revoked                // is cancelled once Submit has returned
 	stillborn              // has already ended
 	timed                  // has a deadline
+	outlasted              // has a deadline that leaves time for any op to get on its lane
+	ambushed               // is like outlasted, but a pause may cancel it
 	raced                  // is cancelled by another goroutine, at any time
 )
 
@@ -66,7 +68,7 @@ var (
 type byCertainty[T any] [2]T
 
 func (pair *byCertainty[T]) of(s style) T {
-	if s.scope == timed || s.scope == raced {
+	if s.scope >= timed {
 		return pair[1]
 	}
 	return pair[0]
@@ -84,7 +86,7 @@ type habits struct {
 var (
 	everyHabit = habits{
 		menu[entry]{{5, byRun}, {13, bySubmit}, {2, byTrySubmit}},
-		menu[scope]{{24, endless}, {6, lasting}, {3, revoked}, {1, stillborn}, {4, timed}, {4, raced}},
+		menu[scope]{{24, endless}, {6, lasting}, {3, revoked}, {1, stillborn}, {3, timed}, {2, ambushed}, {3, raced}},
 		menu[sequel]{
 			{2, awaits}, {2, selects}, {1, awaitsImpatiently}, {3, awaitsInScope}, {1, awaitsInCompany}, {1, awaitsDerived},
 			{10, awaitsLater}, {3, abandons},
@@ -100,8 +102,8 @@ var (
 	}
 	// These often leave an op at just the moment when it is taken from its queue.
 	impatientHabits = habits{
-		menu[entry]{{2, byRun}, {1, bySubmit}},
-		menu[scope]{{2, endless}, {1, timed}, {3, raced}},
+		menu[entry]{{3, byRun}, {1, bySubmit}},
+		menu[scope]{{1, endless}, {4, ambushed}},
 		menu[sequel]{{1, awaitsInScope}, {2, awaitsLater}},
 		50,
 	}
@@ -130,6 +132,7 @@ func (w *worker) sureStyle() style {
 
 const (
 	longestDeadline = 4 * time.Millisecond
+	ampleDeadline   = 15 * time.Millisecond
 	longestDawdle   = 200 * time.Microsecond
 )
 
@@ -140,6 +143,14 @@ func (w *worker) context(s scope) (context.Context, context.CancelFunc) {
 		return context.Background(), nil
 	case lasting:
 		return w.live, nil
+	case outlasted:
+		return context.WithTimeout(w.live, ampleDeadline)
+	case ambushed:
+		parent := w.live
+		if a := w.round.ambush.Load(); a != nil {
+			parent = a.ctx
+		}
+		return context.WithTimeout(parent, ampleDeadline)
 	case timed:
 		return context.WithTimeout(w.live, moment(w.rng, longestDeadline))
 	}

@@ -144,7 +144,8 @@ func (w *worker) act(i int) error {
 		return fmt.Errorf("%s: %w", a.name, err)
 	}
 	w.round.run.beat()
-	if len(w.worlds) > maxWorlds {
+	// A look at once catches an op that takes its place in the order only after its submitter has left.
+	if len(w.worlds) > maxWorlds || (w.round.impatient && len(w.worlds) > 1) {
 		return w.audit()
 	}
 	return w.catchUp(maxDeferred)

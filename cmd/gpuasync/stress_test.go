@@ -12,7 +12,7 @@ func TestStressCommand(t *testing.T) {
 		status int
 		says   string
 	}{
-		{"-device cpu -duration 0 -seed 0", 0, "totals: seed 0, 22 rounds"},
+		{"-device cpu -duration 0 -seed 0", 0, "totals: seed 0, 23 rounds"},
 		{"-device cpu:1", 1, "no cpu device 1"},
 		{"-device cpu -duration -1s", 1, "negative duration"},
 		{"-ops -1", 2, "-ops"},
