@@ -103,11 +103,12 @@ func (b *Batcher[In, Out]) Run(ctx context.Context, in In) (out Out, err error) 
 	} else if _, err := b.enqueue(it, true); err != nil {
 		return out, err
 	} else if left := it.await(); left {
-		return out, it.err // a worker may still point to it, so it is not reused
+		err := it.err
+		it.letGo()
+		return out, err
 	}
 	out, err = it.out, it.err
-	*it = item[In, Out]{batcher: b, wake: it.wake}
-	b.spares.Put(it)
+	it.recycle()
 	return out, err
 }
 

@@ -14,7 +14,7 @@ import (
 var (
 	errBusy     = notStarted(fmt.Errorf("the batch queue is full: %w", devctx.ErrBusy))
 	errClosed   = notStarted(fmt.Errorf("the batcher is %w", devctx.ErrClosed))
-	errTooLate  = notStarted(context.DeadlineExceeded)
+	errTooLate  = error(&itemError{cause: context.DeadlineExceeded})
 	errNoAnswer = invalid("the function returned without answering the item")
 )
 
@@ -25,7 +25,12 @@ type itemError struct {
 	started bool
 }
 
-func notStarted(cause error) error { return &itemError{cause: cause} }
+func notStarted(cause error) error {
+	if cause == context.DeadlineExceeded { //nolint:errorlint // an error that wraps it has more to say
+		return errTooLate
+	}
+	return &itemError{cause: cause}
+}
 
 // started leaves most errors as they are, so that users can compare their own.
 //

@@ -37,6 +37,8 @@ type item[In, Out any] struct {
 	in    In              // mu
 	batch *Batch[In, Out] // mu; the one that took it
 
+	halfFree atomic.Bool // see letGo
+
 	// The result goes to cell if there is one, and else to out and err, which wake publishes.
 	cell *promise.Cell[Out]
 	wake chan struct{}
@@ -168,6 +170,21 @@ func (it *item[In, Out]) leave(cause error) bool {
 	b.dispatch()
 	it.deliver(none, notStarted(cause))
 	return true
+}
+
+// letGo is called by a caller of Run who has left, and by the queue if it finds that item still
+// waiting. The second call recycles the item, which under overload saves much of the garbage. If
+// a worker took the item first, there is no second call, as the worker may still point to it.
+func (it *item[In, Out]) letGo() {
+	if it.halfFree.Swap(true) {
+		it.recycle()
+	}
+}
+
+func (it *item[In, Out]) recycle() {
+	b := it.batcher
+	*it = item[In, Out]{batcher: b, wake: it.wake}
+	b.spares.Put(it)
 }
 
 // join makes the item a batch's, unless its caller has left.

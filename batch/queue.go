@@ -140,10 +140,13 @@ func (q *queue[In, Out]) catchUp() {
 		}
 	}
 
-	for it := departed; it != nil; it.nextDeparture, it = nil, it.nextDeparture {
+	for departed != nil {
+		it := departed
+		departed, it.nextDeparture = it.nextDeparture, nil
 		if it.group != nil {
 			q.turns.remove(it)
 			q.vacate(it)
+			it.letGo()
 		}
 	}
 }
