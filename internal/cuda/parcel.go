@@ -24,9 +24,7 @@ const (
 	mostMovesInWork      = 8
 	mostLaunchesInParcel = longestChain
 	// A graph with many roots takes twice as long to launch as one whose branches follow an empty kernel.
-	mostRoots = 8
-	// A few lanes of mostBranches already run all the kernels that a GPU can at once, and a deeper graph is quicker to launch.
-	mostBranches = 32
+	mostRoots = 2
 )
 
 // A request is a work of the form: small uploads, launches, small downloads.
@@ -152,16 +150,12 @@ func (s *stream) layOut(p *parcel, seq uint64) (of shape) {
 	return of
 }
 
-// layBranches makes every branch at least as deep as the longest request. Shorter requests share a branch,
+// layBranches makes every branch as deep as the longest request. Shorter requests share a branch,
 // since a node of padding costs as much to send as any other.
 func (p *parcel) layBranches() (width, depth int) {
 	left := p.requests
 	slices.SortStableFunc(left, func(a, b request) int { return len(b.launches) - len(a.launches) })
-	launches := 0
-	for _, r := range left {
-		launches += len(r.launches)
-	}
-	for depth = max(len(left[0].launches), (launches+mostBranches-1)/mostBranches); len(left) > 0; width++ {
+	for depth = len(left[0].launches); len(left) > 0; width++ {
 		end := len(p.launches) + depth
 		p.launches, left = appendLaunches(p.launches, left[0].launches), left[1:]
 		for len(left) > 0 && len(p.launches)+len(left[len(left)-1].launches) <= end {

@@ -104,7 +104,7 @@ func TestCachedGraphsStayBoundedWithHundredsOfKernels(t *testing.T) {
 	var cache graphCache
 	kernels, random := make([]function, 500), rand.New(rand.NewPCG(1, 1))
 	for range 5000 {
-		of := shape{width: 1 + random.IntN(mostBranches), depth: 1 + random.IntN(mostLaunchesInWork)}
+		of := shape{width: 1 + random.IntN(32), depth: 1 + random.IntN(mostLaunchesInWork)}
 		run := make([]driver.Launch, of.width*of.depth)
 		for i := range run {
 			run[i] = &launch{fn: &kernels[random.IntN(len(kernels))]}

@@ -41,6 +41,7 @@ func longSeqIsFused(e *env) {
 	ctx, b := e.patiently(), e.newBlend(e.dev, 1, false)
 	var fs []*voidFuture
 	next, long := 0, uint64(0)
+	stream := e.newStream() // no graph is built beside another lane's op whose time is unknown
 	// Lengths repeat, so a run is given new arguments while the last may be in flight.
 	for _, n := range []int{1, 3, 4, 4, 5, 63, 64, 64, 64, 65, 127, 300, 1500} {
 		launches := make([]ops.Step, n)
@@ -51,7 +52,7 @@ func longSeqIsFused(e *env) {
 		if n >= 4 {
 			long++
 		}
-		fs = append(fs, ops.Seq(launches...).Submit(ctx, e.dev))
+		fs = append(fs, ops.Seq(launches...).Submit(ctx, stream))
 	}
 	e.allSucceed(fs...)
 	e.succeeds(b.audit(ctx, e.dev))
@@ -100,7 +101,7 @@ func contendedShortOpsAddUp(e *env) {
 func (e *env) pluggedAlone() (*devctx.Device, func() (pull func())) {
 	e.Helper()
 	const depth = 64
-	dev := e.open(devctx.WithPolicy(devctx.Single), devctx.WithQueueDepth(depth))
+	dev := e.openOneQueue(depth)
 	padding, p := e.newLedger(dev, 0).buf.Fill(0), e.newPlug(dev)
 	return dev, func() func() {
 		ops.Then(ops.Seq(slices.Repeat([]ops.Step{padding}, depth)...), p.Op).Submit(e.Context(), dev)

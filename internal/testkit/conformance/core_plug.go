@@ -106,7 +106,7 @@ type jam struct {
 func (e *env) newJam() *jam {
 	e.Helper()
 	const depth = 16
-	j := &jam{ctx: e.patiently(), dev: e.open(devctx.WithPolicy(devctx.Single), devctx.WithQueueDepth(depth))}
+	j := &jam{ctx: e.patiently(), dev: e.openOneQueue(depth)}
 	j.ledger = e.newLedger(j.dev, 1)
 	p := e.newPlug(j.dev)
 	j.pull = p.pull
@@ -116,4 +116,11 @@ func (e *env) newJam() *jam {
 		e.Fatalf("a lane of depth %d took %d ops", depth, n)
 	}
 	return j
+}
+
+// openOneQueue opens a device on which ops wait only in the queue of its one lane, and so in order
+// of arrival. Its gate, where a Submit may pass a Run, always has room.
+func (e *env) openOneQueue(depth int) *devctx.Device {
+	e.Helper()
+	return e.open(devctx.WithPolicy(devctx.Single), devctx.WithQueueDepth(depth), devctx.WithBacklog(time.Hour))
 }
