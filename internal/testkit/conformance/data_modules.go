@@ -181,7 +181,7 @@ func junkImagesAreErrors(e *env) {
 	junk := noiseBytes(4096, 1)
 	bad := []ops.Source{{Binary: junk}, {PTX: string(junk)}, {PTX: smallPTX[:len(smallPTX)/2]}, {PTX: smallCUDA}}
 	for _, image := range [][]byte{kernels.Fatbin, kernels.Cubin(9, 0)} {
-		for _, n := range []int{3, 64, len(image) / 2, len(image) - 1} {
+		for _, n := range []int{3, 64, len(image) / 2, len(image) - 2} { // a cubin may lack its last byte
 			bad = append(bad, ops.Source{Binary: image[:n]})
 		}
 		bad = append(bad, ops.Source{Binary: slices.Concat(image[:16], junk)}, ops.Source{PTX: string(image)})
@@ -205,8 +205,10 @@ func unknownKernelListsTheOthers(e *env) {
 
 func kernelsAreFoundBySymbolAndCppName(e *env) {
 	mangled, x := e.kernel(e.dev, "_Z7mangledPf"), zeros[float32](e, 1)
-	e.perform(mangled.Launch(over(x), x), e.kernel(e.dev, "mangled").Launch(over(x), x))
-	wantContents(e, x, []float32{1})
+	for _, kernel := range []*ops.Kernel{mangled, testdev.Must(e.modules[e.dev].Kernel("mangled"))(e)} {
+		e.perform(x.Fill(0), kernel.Launch(over(x), x))
+		wantContents(e, x, []float32{1})
+	}
 }
 
 func globalsAreOrderedBuffers(e *env) {
