@@ -111,7 +111,7 @@ func (s *submission) waitAtGate(ctx context.Context, t Target) error {
 	for _, l := range s.dev.own {
 		l.watch.Collect()
 	}
-	err := error(driver.ErrBusy)
+	err := driver.ErrBusy
 	if s.mode != trying {
 		select {
 		case <-d.wake:

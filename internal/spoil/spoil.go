@@ -36,12 +36,12 @@ func (c *Cause) Unwrap() error { return c.err }
 // Received reports whether an error that wraps c has reached the user.
 func (c *Cause) Received() bool { return c.received.Load() }
 
-// receipt matches no error. Receive looks for it so that errors.Is visits each Cause in a tree of errors.
-var receipt = errors.New("receipt")
+// errReceipt matches no error. Receive looks for it so that errors.Is visits each Cause in a tree of errors.
+var errReceipt = errors.New("receipt")
 
 // Is serves Receive.
 func (c *Cause) Is(target error) bool {
-	if target == receipt && !c.received.Swap(true) && c.unseen != nil { //nolint:errorlint // Is compares one error
+	if target == errReceipt && !c.received.Swap(true) && c.unseen != nil {
 		c.unseen.Add(-1)
 	}
 	return false
@@ -50,7 +50,7 @@ func (c *Cause) Is(target error) bool {
 // Receive returns err, which the caller is about to give to the user.
 func Receive(err error) error {
 	if err != nil {
-		_ = errors.Is(err, receipt)
+		_ = errors.Is(err, errReceipt)
 	}
 	return err
 }

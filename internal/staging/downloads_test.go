@@ -48,7 +48,7 @@ func TestASpoiledSliceIsCleanAgain(t *testing.T) {
 	b, pool := make([]byte, 30), new(Pool)
 	for name, clean := range map[string]func(cause error){
 		"once its error is seen": func(cause error) { _ = spoil.Receive(cause) },
-		"once it is downloaded":  func(error) { CheckUploads([]Transfer{downloadTo(b)}) },
+		"once it is downloaded":  func(error) { _ = CheckUploads([]Transfer{downloadTo(b)}) },
 		"once its device closes": func(error) { pool.ForgetSpoiled() },
 	} {
 		cause := spoil.NewCause("download", io.EOF, nil)
