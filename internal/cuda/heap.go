@@ -137,8 +137,11 @@ func (h *poolHeap) eachPool(call func(cu.Pool) error) (err error) {
 }
 
 func (h *poolHeap) alloc(size int) (uintptr, error) {
-	addr, err := h.api.AllocAsync(h.stream, h.poolFor(size), size)
+	pool := h.poolFor(size)
+	addr, err := h.api.AllocAsync(h.stream, pool, size)
 	if err != nil {
+		// The pool may keep what it took on the way, and nobody would know of that spare.
+		_ = h.api.TrimPool(pool) // the first error is the cause
 		return 0, err
 	}
 	if err := h.api.Sync(h.stream); err != nil {

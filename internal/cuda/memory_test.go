@@ -32,6 +32,7 @@ func TestOutOfMemoryLeavesTheDeviceUsable(t *testing.T) {
 	r := newRig(t)
 	_, err := r.dev.Alloc(1 << 42)
 	standin.WantError(t, err, driver.ErrOutOfMemory, cudaffi.ErrOutOfMemory, 1<<42)
+	wantReserved(r, func(n int64) bool { return n == 0 })
 	wantValue(r, r.alloc(8), uint64(0))
 }
 
