@@ -24,12 +24,13 @@ func (w *worker) closeModule() error {
 	}
 	// With four launches or more, a fused graph refers to the module too.
 	r := new(recipe)
+	r.add(w.delay.Launch(oneThread, uint64(longestDeadline)), nil)
 	for range oneOf(w.rng, 1, 4, 8) {
 		v := w.anyVector()
 		mul, add := w.anyAffine()
 		r.add(slowAffine.Launch(gridFor(w.n), w.bufs[v], mul, add, int32(w.n), w.pause()), affineEffect(v, mul, add))
 	}
-	return w.cook(w.anyStyle(), r)
+	return w.cook(oneOf(w.rng, inPassing, w.anyStyle()), r)
 }
 
 // useVariable alternates reads of a new module's variable with launches that write it, and name no memory.
