@@ -1,7 +1,6 @@
 package admit
 
 import (
-	"container/list"
 	"math"
 	"sync/atomic"
 	"time"
@@ -47,8 +46,8 @@ type Gate[T any] struct {
 	due    int64
 
 	accounts
-	// sent is the ops in flight that are not Brief, oldest first.
-	sent list.List // of *Job[T]
+	// newest is the last of the ops in flight that are not Brief, which are linked in the order of their sending.
+	newest *Job[T]
 	// backlog is the device's time that the held and the sent ops will take.
 	backlog int64
 	// delay is how much longer than their estimates ops with deadlines have lately taken, from the gate to their end.
@@ -119,7 +118,7 @@ type Job[T any] struct {
 	index          int         // in heap
 	key            int64       // in heap
 	turn           uint64
-	element        *list.Element // in sent
+	older, newer   *Job[T] // while sent
 	// sentAt is when the op left the gate, and overdueAt when it stops being counted.
 	sentAt, overdueAt int64
 }
@@ -223,14 +222,17 @@ func (g *Gate[T]) charge(c *Cost) int64 {
 func (g *Gate[T]) send(j *Job[T], now int64, counted bool) {
 	j.state, j.sentAt = sent, now
 	j.Stream.add(j.Takes)
-	if g.sent.Len() == 0 {
+	if g.newest == nil {
 		g.progressAt = now
 	}
 	if counted {
 		g.count(j, now)
 	}
 	if j.Class != Brief {
-		j.element = g.sent.PushBack(j)
+		if j.older = g.newest; j.older != nil {
+			j.older.newer = j
+		}
+		g.newest = j
 	}
 	if j.Saturates() {
 		g.saturating.Add(1)
@@ -289,8 +291,8 @@ func (g *Gate[T]) End(j *Job[T], s Sighting) estimate.Span {
 }
 
 func (g *Gate[T]) isOldestSaturating(j *Job[T]) bool {
-	for e := j.element.Prev(); e != nil; e = e.Prev() {
-		if e.Value.(*Job[T]).Saturates() {
+	for older := j.older; older != nil; older = older.older {
+		if older.Saturates() {
 			return false
 		}
 	}
@@ -303,12 +305,24 @@ func (g *Gate[T]) end(j *Job[T], now int64) {
 	g.uncount(j, now)
 	j.Stream.add(-j.Takes)
 	if j.Class != Brief {
-		g.sent.Remove(j.element)
+		g.unlink(j)
 		g.progressAt = now
 	}
 	if j.Saturates() {
 		g.saturating.Add(-1)
 	}
+}
+
+func (g *Gate[T]) unlink(j *Job[T]) {
+	if j.older != nil {
+		j.older.newer = j.newer
+	}
+	if j.newer != nil {
+		j.newer.older = j.older
+	} else {
+		g.newest = j.older
+	}
+	j.older, j.newer = nil, nil
 }
 
 // Leave follows the release of a sent op's staging, whether or not the op ran. It may be left out

@@ -181,8 +181,8 @@ func (g *Gate[T]) uncountOverdue(now int64) {
 		return
 	}
 	g.nextOverdue = Never
-	for e := g.sent.Front(); e != nil; e = e.Next() {
-		switch j := e.Value.(*Job[T]); {
+	for j := g.newest; j != nil; j = j.older {
+		switch {
 		case !j.counted:
 		case now >= j.overdueAt:
 			g.uncount(j, now)

@@ -169,6 +169,10 @@ func sessionRestoresTheContextHoweverItEnds(e *env) {
 			if !errors.Is(err, ending.want) {
 				e.Errorf("after %s the op gave %v", ending.name, err)
 			}
+			// If the submitter has ended, nobody has received the op's own error, and the next op on x brings it.
+			if _, err := x.Download().Run(e.Context(), e.dev); err != nil && (ending.name != "Goexit" || !errors.Is(err, future.ErrPanic)) {
+				e.Errorf("after %s the next op gave %v", ending.name, err)
+			}
 			wantContents(e, x, []uint32{1})
 			if ran := resultOf(e, later.Download())[0] == 1; ran != (ending.want == nil) {
 				e.Errorf("after %s, the next step ran: %t", ending.name, ran)
