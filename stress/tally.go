@@ -1,6 +1,9 @@
 package stress
 
 import (
+	"context"
+	"errors"
+	"fmt"
 	"time"
 
 	"github.com/gpuasync/gpuasync/ops"
@@ -91,11 +94,24 @@ func (w *worker) auditTallies() error {
 		}
 		// Adding nothing as a write puts the download after all the adds.
 		read := ops.Then(w.tally.Launch(oneThread, t.buf, uint64(0)), t.buf.Download())
-		if err := issue(w, plainly, job[[]uint64]{op: read, resolved: onSuccess(t.check)}); err != nil {
+		err := issue(w, plainly, job[[]uint64]{op: read, resolved: onSuccess(t.check)})
+		if errors.Is(err, ErrViolation) {
+			return w.withSecondReading(err, read)
+		} else if err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// withSecondReading tells an add that ran late, which a wait between lanes let pass, from one that was lost.
+func (w *worker) withSecondReading(wrong error, read ops.Op[[]uint64]) error {
+	ctx, cancel := context.WithTimeout(context.Background(), w.round.run.cfg.Stall/2)
+	defer cancel()
+	w.round.stopping.Store(true)
+	idleErr := w.dev.WaitIdle(ctx)
+	later, err := read.Run(ctx, w.dev)
+	return fmt.Errorf("%w; once the device was idle it was %v (errors: %v)", wrong, later, fmt.Sprint(errors.Join(idleErr, err)))
 }
 
 func (t *tally) check(got []uint64) error {
