@@ -64,7 +64,7 @@ func (i *issuer) mustFlushBetween(s, next *submission) bool {
 	if len(d.place.Edges) > 0 || !d.onlyCommands || (d.mayZero && i.dependsOnBatch(d)) {
 		return true
 	}
-	return s.needsEvent() && (!s.sharesSignal() || !next.sharesSignal())
+	return i.owesEvent && (!s.sharesSignal() || !next.sharesSignal())
 }
 
 func (i *issuer) dependsOnBatch(d *draft) bool { return d.place.Follows >= i.batch[0].entry.Seq }
@@ -103,7 +103,7 @@ func (i *issuer) add(s *submission, end int, seq uint64) {
 		d.work.Commands = d.plan.Commands[d.step:end]
 	}
 	i.run, i.works = append(i.run, s), append(i.works, &d.work)
-	i.unissued.Works = i.works
+	i.unissued.Works, i.owesEvent = i.works, i.owesEvent || s.needsEvent()
 }
 
 // flush gives the run to the provider, and reports whether all of the run is on the stream.
@@ -141,13 +141,13 @@ func (i *issuer) flush() bool {
 			}
 			i.signalByHand(w.Seq)
 		}
-		if last.needsEvent() && i.recordAfter(w.Seq) {
+		if i.owesEvent && i.recordAfter(w.Seq) {
 			i.charge(last, 1)
 		}
 		// All that later ops may read of these is written by now: see order.Point.Pending.
 		i.progress.advance(w.Seq)
 	}
-	i.run, i.works = emptied(i.run), emptied(i.works)
+	i.run, i.works, i.owesEvent = emptied(i.run), emptied(i.works), false
 	return true
 }
 

@@ -43,6 +43,8 @@ type issuer struct {
 	run      []*submission
 	works    []*driver.Work
 	unissued driver.Batch
+	// owesEvent says that an op of the run needs an event behind it.
+	owesEvent bool
 
 	// These are kept between batches for their memory.
 	unzeroed []*resource.Resource
