@@ -27,20 +27,18 @@ func sizeOf(n int, elem *Element) (int, error) {
 
 // Alloc makes a device buffer of n elements.
 func (s *Store) Alloc(n int, elem *Element, zeroed bool) (*Buffer, error) {
-	if err := s.Domain.Err(); err != nil {
-		return nil, err
-	}
-	fresh := func(size int) (*Resource, error) {
+	// Even taking a spare buffer is an activity, or Close could free the buffer meanwhile.
+	try := func() (*Buffer, error) {
 		if err := s.Domain.Begin(); err != nil {
 			return nil, err
 		}
 		defer s.Domain.Active.Leave()
-		return s.allocFresh(size)
+		return s.alloc(n, elem, zeroed, s.allocFresh)
 	}
 	collected := s.collected.Load()
-	b, err := s.alloc(n, elem, zeroed, fresh)
+	b, err := try()
 	if s.mayBeDropped(err) && s.collectDropped(collected) {
-		return s.alloc(n, elem, zeroed, fresh)
+		return try()
 	}
 	return b, err
 }

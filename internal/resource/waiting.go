@@ -124,9 +124,10 @@ func (s *Store) checkReachable(ctx context.Context, size int) error {
 }
 
 func (s *Store) tryAlloc(ctx context.Context, n int, elem *Element) (*Buffer, error) {
-	if err := s.Domain.Err(); err != nil {
+	if err := s.Domain.Begin(); err != nil {
 		return nil, err
 	}
+	defer s.Domain.Active.Leave()
 	return s.alloc(n, elem, true, func(size int) (*Resource, error) {
 		var res *Resource
 		fresh := func() (err error) {
