@@ -81,7 +81,7 @@ func TestFailureInALaterPieceKeepsWhatCameBefore(t *testing.T) {
 	op, _ := b.longRun(64)
 	_, want := b.longRun(16 + 5)
 	b.drv.Fail("cuGraphLaunch", cudaffi.ErrInvalidValue, 1, standin.Always)
-	b.drv.Fail("cuLaunchKernel", cudaffi.ErrInvalidValue, 2+5, 1) // each of the two graphs has a plain launch before it
+	b.drv.Fail("cuLaunchKernel", cudaffi.ErrInvalidValue, 5, 1)
 	wantError(t, testdev.ErrOf(op.Run(b.ctx, b.dev)), devctx.ErrDriver, "affine")
 	b.want(want, 1)
 }

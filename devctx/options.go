@@ -31,8 +31,7 @@ type Policy int
 // The policies.
 const (
 	// LeastLoaded takes the lane with the fewest ops, or the lane of an op that
-	// this one must wait for anyway. On CUDA it keeps quick ops on few lanes, so that
-	// they share driver calls. It is the default.
+	// this one must wait for anyway. It is the default.
 	LeastLoaded = Policy(engine.LeastLoaded)
 	// RoundRobin takes each lane in turn.
 	RoundRobin = Policy(engine.RoundRobin)

@@ -50,10 +50,10 @@ func callsOf(drv *standin.Driver, request func()) map[string]int32 {
 	return calls
 }
 
-func TestASmallRequestIsOneKernelAndOneGraph(t *testing.T) {
+func TestASmallRequestIsOneGraphLaunch(t *testing.T) {
 	for mode, want := range map[devctx.Completion]map[string]int32{
-		devctx.Flag:     {"cuGraphUpload": 10, "cuLaunchKernel": 10, "cuGraphLaunch": 10},
-		devctx.Callback: {"cuGraphUpload": 10, "cuLaunchKernel": 10, "cuGraphLaunch": 10, "cuLaunchHostFunc": 10},
+		devctx.Flag:     {"cuGraphLaunch": 10},
+		devctx.Callback: {"cuGraphLaunch": 10, "cuLaunchHostFunc": 10},
 	} {
 		t.Run(mode.String(), func(t *testing.T) {
 			drv := standin.Install(t)
@@ -67,7 +67,7 @@ func TestASmallRequestIsOneKernelAndOneGraph(t *testing.T) {
 func TestARequestGoesPlainlyIfItsGraphIsRefused(t *testing.T) {
 	drv := standin.Install(t)
 	request := serving(t, devctx.WithLanes(1))
-	drv.Fail("cuGraphUpload", cudaffi.ErrInvalidValue, 0, standin.Always)
+	drv.Fail("cuGraphLaunch", cudaffi.ErrInvalidValue, 0, standin.Always)
 	if got := callsOf(drv, request); got["cuLaunchKernel"] != 10 || got["cuMemcpyAsync"] != 20 {
 		t.Errorf("got %v", got)
 	}

@@ -50,6 +50,8 @@ const (
 	// An op is Brief if it takes less than briefTime, and a batch of 64 such ops keeps the whole
 	// device busy for only a few milliseconds.
 	briefTime, briefDevice = int64(500 * time.Microsecond), int64(50 * time.Microsecond)
+	// quickTime is about the trip to the device and back, which the time of every op includes.
+	quickTime = int64(25 * time.Microsecond)
 	// leastDevice is about the host's time to send an op, which bounds the ops that do nothing.
 	leastDevice = 250
 	// MostAbreast is how many kernels a GPU runs at once, however small they are.
@@ -86,6 +88,9 @@ func Price(n Need) Cost {
 	}
 	return c
 }
+
+// Quick reports whether the op takes little more than one that does nothing.
+func (c *Cost) Quick() bool { return c.Takes < quickTime }
 
 // Saturates reports whether other kernels must wait for the op's.
 func (c *Cost) Saturates() bool { return c.Class == Wide && c.Fraction > 0.5 }

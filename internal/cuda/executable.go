@@ -25,7 +25,9 @@ type executable struct {
 	kernels []*function // of current, side by side for comparing
 	// changed says that the GPU has yet to get some node's arguments.
 	changed bool
-	params  paramsBuffer
+	// straight says that the graph is known to be one chain, with no branches.
+	straight bool
+	params   paramsBuffer
 }
 
 func (d *device) newExecutable() executable {
@@ -60,13 +62,13 @@ func (e *executable) set(launches []driver.Launch) (refused *launch, err error) 
 
 // launch enqueues first, unless that is nil, and then the graph.
 //
-// If a graph's launch also has to upload changed arguments, a node can still find its old ones in
-// the GPU's constant cache, and so repeat an earlier op in place of its own. On Hopper with driver
-// 580 that befell about one node in ten million, although the driver promises otherwise. So the
+// If the launch of a graph with branches also has to upload changed arguments, a node can still find its
+// old ones in the GPU's constant cache, and so repeat an earlier op in place of its own. On Hopper with
+// driver 580 that befell about one node in ten million, although the driver promises otherwise. So the
 // arguments are uploaded apart, and a plain kernel runs before the graph does; an upload alone is
-// not enough. TestFloods in package stress has the load that showed the fault.
+// not enough. The same load, TestFloods in package stress, finds no such fault in chains.
 func (e *executable) launch(on cu.Stream, first *launch) error {
-	if e.changed {
+	if e.changed && !e.straight {
 		if err := e.api.UploadGraph(on, e.exec); err != nil {
 			return err
 		}

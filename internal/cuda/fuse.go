@@ -21,7 +21,7 @@ func (s *stream) launchAll(launches []driver.Launch, when driver.Conditions) (do
 	defer s.graphs.mu.Unlock()
 	for done < len(launches) {
 		run := launches[done:]
-		run = run[:s.nextRun(run)]
+		run = run[:s.graphs.nextRun(run)]
 		var refused *launch
 		if len(run) >= shortestChain {
 			if refused, err = s.launchGraph(chainOf(len(run)), nil, run, when); err == nil {
@@ -63,12 +63,12 @@ func (s *stream) launchOne(l *launch, when driver.Conditions) error {
 }
 
 // nextRun is the length of the longest chain that launches begin with, or 1.
-func (s *stream) nextRun(launches []driver.Launch) int {
+func (c *graphCache) nextRun(launches []driver.Launch) int {
 	n, most := 0, min(len(launches), longestChain)
 	for n < most && launches[n].(*launch).fn.fusable() {
 		n++
 	}
-	if n < shortestChain || s.graphs.failures >= maxGraphFailures || s.dev.helpers == nil {
+	if n < shortestChain || c.failures >= maxGraphFailures {
 		return 1
 	}
 	return 1 << (bits.Len(uint(n)) - 1)
@@ -112,6 +112,7 @@ func (s *stream) launchGraph(of shape, first *launch, run []driver.Launch, when 
 func (s *stream) build(g *cachedGraph, run []driver.Launch) (refused *launch, err error) {
 	defer s.api.SetCaptureMode(s.api.Relax())
 	g.executable = s.dev.newExecutable()
+	g.straight = g.shape.width == 1
 	if g.template, err = s.api.NewGraph(); err != nil {
 		return nil, err
 	}

@@ -86,21 +86,19 @@ func TestFusingKeepsOrderAndArguments(t *testing.T) {
 func TestFusingDecomposition(t *testing.T) {
 	l := newLedger(fakeRig(t))
 	const graphs, sets, builds, plain = "cuGraphLaunch", "cuGraphExecKernelNodeSetParams_v2", "cuGraphInstantiateWithFlags", "cuLaunchKernel"
-	// Each changed graph takes a plain launch too.
-	l.wantCalls(map[string]int32{graphs: 6, builds: 5, sets: 64, plain: 6 + 3}, func() { l.launchAll(l.affines(191), 188) })
-	l.wantCalls(map[string]int32{graphs: 2, builds: 0, sets: 20, plain: 2 + 1}, func() { l.launchAll(l.affines(21), 20) })
+	l.wantCalls(map[string]int32{graphs: 6, builds: 5, sets: 64, plain: 3}, func() { l.launchAll(l.affines(191), 188) })
+	l.wantCalls(map[string]int32{graphs: 2, builds: 0, sets: 20, plain: 1}, func() { l.launchAll(l.affines(21), 20) })
 	l.check()
 
 	same := []driver.Launch{l.bind("empty"), l.bind("empty"), l.bind("empty"), l.bind("empty")}
 	l.launchAll(same, 4)
-	l.wantCalls(map[string]int32{graphs: 1, sets: 0, "cuGraphUpload": 0, plain: 0}, func() { l.launchAll(same, 4) })
 	same[2] = l.affine()
-	l.wantCalls(map[string]int32{graphs: 1, sets: 1, "cuGraphUpload": 1, plain: 1}, func() { l.launchAll(same, 4) })
+	l.wantCalls(map[string]int32{graphs: 1, sets: 1}, func() { l.launchAll(same, 4) })
 	l.check()
 }
 
 func TestFusingFallsBack(t *testing.T) {
-	for _, function := range []string{"cuGraphCreate", "cuGraphAddKernelNode_v2", "cuGraphInstantiateWithFlags", "cuGraphUpload", "cuLaunchKernel", "cuGraphLaunch"} {
+	for _, function := range []string{"cuGraphCreate", "cuGraphAddKernelNode_v2", "cuGraphInstantiateWithFlags", "cuGraphLaunch"} {
 		t.Run(function, func(t *testing.T) {
 			l := newLedger(fakeRig(t))
 			l.fake.Fail(function, cudaffi.ErrOutOfMemory, 0, 1)
@@ -166,8 +164,8 @@ func TestLaunchAllReportsALostDevice(t *testing.T) {
 	l.fake.Fail("cuGraphLaunch", cudaffi.ErrIllegalAddress, 1, 1)
 	done, fused, err := l.stream.launchAll(l.affines(13), mayBlock)
 	standin.WantError(t, err, driver.ErrDeviceLost)
-	if done != 8 || fused != 8 || l.fake.Calls("cuLaunchKernel") != 2 {
-		t.Errorf("%d done and %d fused, want 8 and 8 and only the plain launch before each graph", done, fused)
+	if done != 8 || fused != 8 || l.fake.Calls("cuLaunchKernel") != 0 {
+		t.Errorf("%d done and %d fused, want 8 and 8 and no plain launch", done, fused)
 	}
 }
 

@@ -66,7 +66,7 @@ __global__ void signal_end(volatile u64* counter, u64 seq) {
     *counter = seq;
 }
 
-// Pads a graph to one of the shapes that are kept, and runs before one whose arguments have changed.
+// Pads a graph to one of the shapes that are kept, and runs before one with branches whose arguments have changed.
 __global__ void nothing() {}
 
 }

@@ -2,7 +2,6 @@ package cuda
 
 import (
 	"path/filepath"
-	"slices"
 	"testing"
 
 	"github.com/gpuasync/gpuasync/internal/driver"
@@ -54,7 +53,7 @@ func TestEverySignalIsFlushedUnderWSL(t *testing.T) {
 			r.ok(err)
 			bound, err := empty.Bind(driver.Grid{Blocks: [3]int{1, 1, 1}, Threads: [3]int{1, 1, 1}}, nil)
 			r.ok(err, r.stream.launchOne(bound.(*launch), mayBlock), r.stream.Signal(1))
-			parcelled := &driver.Work{Commands: slices.Repeat([]driver.Command{{Launch: bound}}, shortestChain), Seq: 2, Brief: true}
+			parcelled := &driver.Work{Commands: []driver.Command{{Launch: bound}}, Seq: 2, Brief: true}
 			r.stream.Issue(&driver.Batch{Works: []*driver.Work{parcelled}, Conditions: mayBlock})
 			if graphs, flushes := r.fake.Calls("cuGraphLaunch"), r.fake.Calls("cuStreamQuery"); graphs != 1 || flushes != want {
 				t.Errorf("%d flushes and %d graphs, want %d and 1", flushes, graphs, want)

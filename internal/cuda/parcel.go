@@ -8,15 +8,15 @@ import (
 	"github.com/gpuasync/gpuasync/internal/driver"
 )
 
-// A parcel is works that go to the driver as one kernel and one graph, copies and signals included:
+// A parcel is works that go to the driver as one graph, copies and signals included:
 //
 //	         ┌─▶ kernels of one work ─────┐
 //	gather ──┼─▶ kernels of another ──────┼─▶ scatter and signal
 //	         └─▶ …                  ──────┘
 //
-// Works that are independent are branches, which the GPU runs side by side. Works that each follow
-// the last make one chain. The gather is not in the graph, since a changed graph needs a plain launch
-// before it anyway: see executable.launch.
+// Works that are independent are branches, which the GPU runs side by side. Their gather stays outside
+// the graph, since a changed graph with branches needs a plain launch before it anyway: see executable.launch.
+// Works that each follow the last make one chain, and so do a few quick ones.
 //
 // The helpers that gather and scatter need a free multiprocessor, where a copy engine or a counter
 // write would not, so parcels are only for brief works on a device that is not crowded.
@@ -28,6 +28,8 @@ const (
 	mostLaunchesInParcel = longestChain
 	// A graph with many roots takes twice as long to launch as one whose branches follow an empty kernel.
 	mostRoots = 2
+	// So many launches of quick works run in turn in less time than branches would add to the parcel.
+	mostQuickInTurn = 4
 )
 
 // A request is a work of the form: small uploads, launches, small downloads.
@@ -74,9 +76,9 @@ func mayMoveAtOnce(moves []driver.Command) bool {
 type parcel struct {
 	works           []*driver.Work
 	requests        []request
-	chained         bool // each request follows the last
+	chained         bool // the requests run in turn
 	gather, scatter []move
-	// gatherer does the gather, or is nil. launches is what follows it.
+	// gatherer does the gather before the graph, or is nil. launches is the graph.
 	gatherer *launch
 	launches []driver.Launch
 }
@@ -84,21 +86,21 @@ type parcel struct {
 // pack takes as many of the first works as fit in one parcel, and reports how many.
 func (p *parcel) pack(works []*driver.Work) int {
 	p.requests = p.requests[:0]
-	p.chained = len(works) > 1 && works[1].Follows
-	launches, gathers, scatters := 0, 0, 0
+	follows := len(works) > 1 && works[1].Follows
+	launches, gathers, scatters, quick := 0, 0, 0, true
 	for i, w := range works {
 		r, ok := requestOf(w)
-		// In a chain, a work's uploads would come before the earlier works, and their downloads after it.
-		if i > 0 && (w.Follows != p.chained || (p.chained && len(r.gather)+scatters > 0)) {
+		// A work's uploads would come before the works that it follows, and their downloads after it.
+		if i > 0 && (w.Follows != follows || (follows && len(r.gather)+scatters > 0)) {
 			break
 		}
 		launches, gathers, scatters = launches+len(r.launches), gathers+len(r.gather), scatters+len(r.scatter)
 		if !ok || launches > mostLaunchesInParcel || max(gathers, scatters) > mostMoves {
 			break
 		}
-		p.requests = append(p.requests, r)
+		p.requests, quick = append(p.requests, r), quick && w.Quick && launches <= mostQuickInTurn
 	}
-	p.works = works[:len(p.requests)]
+	p.works, p.chained = works[:len(p.requests)], follows || quick || len(p.requests) == 1
 	return len(p.works)
 }
 
@@ -125,8 +127,11 @@ func (s *stream) layOut(p *parcel, seq uint64) (of shape) {
 		p.gatherer = s.mover(&s.movers().first, p.gather, 0)
 	}
 	padding := &s.dev.helpers.nothing
-	if of.head = !p.chained && len(p.requests) > mostRoots; of.head {
-		p.padTo(1, padding)
+	switch {
+	case p.chained && p.gatherer != nil:
+		of.head, p.launches, p.gatherer = true, append(p.launches, p.gatherer), nil
+	case !p.chained && len(p.requests) > mostRoots:
+		of.head, p.launches = true, append(p.launches, padding)
 	}
 	first := len(p.launches)
 	if p.chained {
@@ -178,8 +183,7 @@ func (s *stream) send(seq uint64, signals bool, when driver.Conditions) (sent bo
 	}
 	of := s.layOut(p, seq)
 	defer func() { clear(p.launches); clear(p.requests) }()
-	// With no copies to save, so short a chain takes fewer driver calls as it is.
-	if of.width == 1 && of.depth < shortestChain && len(p.gather)+len(p.scatter) == 0 {
+	if len(p.launches) < 2 {
 		return false, nil
 	}
 	s.graphs.mu.Lock()

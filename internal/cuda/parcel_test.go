@@ -1,6 +1,7 @@
 package cuda
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"testing"
 
@@ -84,32 +85,80 @@ func (l *ledger) request(in, out driver.Span, launches ...driver.Launch) *driver
 		w.Commands = append(w.Commands, driver.Command{Launch: launch})
 	}
 	w.Commands = append(w.Commands, driver.Command{Dst: out, Src: l.x})
-	l.stream.Issue(&driver.Batch{Works: []*driver.Work{w}, Conditions: mayBlock})
 	return w
 }
 
-func TestARequestRunsOnceWhicheverCallOfItsParcelFails(t *testing.T) {
-	for _, function := range []string{"cuGraphUpload", "cuLaunchKernel", "cuGraphLaunch"} {
-		t.Run(function, func(t *testing.T) {
-			l := newLedger(fakeRig(t))
-			in, out := l.pinned(4), l.pinned(4)
-			in.Bytes()[0], l.wantX = 7, 7
-			l.fake.Fail(function, cudaffi.ErrOutOfMemory, 0, 1)
-			if w := l.request(in, out, l.affines(2)...); w.Err != nil || w.Fused || w.Done != len(w.Commands) {
-				t.Errorf("%d commands are done, fused %v, and the error is %v", w.Done, w.Fused, w.Err)
+// serve issues a batch of independent requests, each of so many launches, and checks their answers.
+func (r *rig) serve(requests, launches int, quick bool) []*driver.Work {
+	r.Helper()
+	works, ledgers, outs := make([]*driver.Work, requests), make([]*ledger, requests), make([]driver.Span, requests)
+	for i := range works {
+		l, in := newLedger(r), r.pinned(4)
+		in.Bytes()[0], l.wantX = byte(7+i), uint32(7+i)
+		ledgers[i], outs[i] = l, r.pinned(4)
+		works[i] = l.request(in, outs[i], l.affines(launches)...)
+		works[i].Quick = quick
+	}
+	r.stream.Issue(&driver.Batch{Works: works, Conditions: mayBlock})
+	for i, w := range works {
+		if w.Err != nil || w.Done != len(w.Commands) {
+			r.Errorf("%d commands of request %d are done, and the error is %v", w.Done, i, w.Err)
+		}
+		wantValue(r, outs[i], ledgers[i].wantX)
+	}
+	if got := r.stream.Counter().Word.Load(); got != r.lastSeq {
+		r.Errorf("the counter is %d, want %d", got, r.lastSeq)
+	}
+	return works
+}
+
+func TestOnlyALoneRequestOrAFewQuickOnesAreAChain(t *testing.T) {
+	for _, c := range []struct {
+		requests, launches int
+		quick              bool
+		wantWidth          int
+	}{
+		{requests: 1, launches: 8, wantWidth: 1},
+		{requests: 4, launches: 1, quick: true, wantWidth: 1},
+		{requests: 2, launches: 2, quick: true, wantWidth: 1},
+		{requests: 2, launches: 1, wantWidth: 2},
+		{requests: 2, launches: 3, quick: true, wantWidth: 2},
+		{requests: 5, launches: 1, quick: true, wantWidth: 5},
+	} {
+		t.Run(fmt.Sprintf("%+v", c), func(t *testing.T) {
+			r, callsForBranches := fakeRig(t), int32(min(c.wantWidth-1, 1))
+			for range 2 { // the graph is built, and then changed
+				r.wantCalls(map[string]int32{"cuGraphLaunch": 1, "cuGraphUpload": callsForBranches, "cuLaunchKernel": callsForBranches},
+					func() { r.serve(c.requests, c.launches, c.quick) })
 			}
-			wantValue(l.rig, out, l.wantX)
-			if got := l.stream.Counter().Word.Load(); got != l.lastSeq {
-				t.Errorf("the counter is %d, want %d", got, l.lastSeq)
+			for of := range r.stream.graphs.byShape {
+				if of.width != c.wantWidth {
+					t.Errorf("they went as %+v", of)
+				}
 			}
 		})
+	}
+}
+
+func TestRequestsRunOnceWhicheverCallOfTheirParcelFails(t *testing.T) {
+	for function, requests := range map[string][]int{"cuGraphUpload": {2}, "cuLaunchKernel": {2}, "cuGraphLaunch": {1, 2}} {
+		for _, n := range requests {
+			t.Run(fmt.Sprint(function, n), func(t *testing.T) {
+				r := fakeRig(t)
+				r.fake.Fail(function, cudaffi.ErrOutOfMemory, 0, 1)
+				if works := r.serve(n, 2, false); works[0].Fused {
+					t.Error("the parcel went after all")
+				}
+			})
+		}
 	}
 }
 
 func TestARequestStopsAtItsBadLaunch(t *testing.T) {
 	l := newLedger(newRig(t))
 	in, out := l.pinned(4), l.pinned(4)
-	if w := l.request(in, out, l.affine(), l.badLaunch()); w.Err == nil || w.Done != 2 {
+	w := l.request(in, out, l.affine(), l.badLaunch())
+	if l.stream.Issue(&driver.Batch{Works: []*driver.Work{w}, Conditions: mayBlock}); w.Err == nil || w.Done != 2 {
 		t.Errorf("%d commands are done, and the error is %v", w.Done, w.Err)
 	}
 	l.check()

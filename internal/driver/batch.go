@@ -28,6 +28,8 @@ type Work struct {
 	// Brief says that the work takes only microseconds, and may share one signal with the Brief
 	// works beside it. Any other must be signalled without waiting for later works.
 	Brief bool
+	// Quick says that a Brief work's kernels take about as little time as it takes to start them.
+	Quick bool
 	// Follows says that the work must not start before the earlier ones have ended.
 	Follows bool
 

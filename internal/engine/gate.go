@@ -70,18 +70,14 @@ func (s *submission) passGate(ctx context.Context, t Target) error {
 	return s.waitAtGate(ctx, t)
 }
 
-// abreast is how many brief ops like this one the device can run at once.
+// abreast is how many brief ops like this one the device can run at once: one on each lane, unless
+// they can be branches of a graph. No graph is built while a lengthy op runs.
 func (s *submission) abreast() int64 {
-	if s.mayBeBranch() {
+	d, p := s.dev, &s.draft.plan
+	if p.Customs == 0 && p.Launches <= d.own[0].limits.BranchLaunches && d.picking.lengthy.Load() == 0 {
 		return admit.MostAbreast
 	}
-	return int64(len(s.dev.own))
-}
-
-// mayBeBranch reports whether the op, if brief, can run beside others in one graph. No graph is built while a lengthy op runs.
-func (s *submission) mayBeBranch() bool {
-	d, p := s.dev, &s.draft.plan
-	return p.Customs == 0 && p.Launches <= d.own[0].limits.BranchLaunches && d.picking.lengthy.Load() == 0
+	return int64(len(d.own))
 }
 
 func (s *submission) waitAtGate(ctx context.Context, t Target) error {

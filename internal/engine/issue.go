@@ -98,7 +98,7 @@ func (i *issuer) begin(s *submission) bool {
 // add puts the commands of s, up to step end, in the run. seq is 0 if more of s will follow.
 func (i *issuer) add(s *submission, end int, seq uint64) {
 	d := s.draft
-	d.work = driver.Work{Seq: seq, Brief: s.sharesSignal(), Follows: !i.unordered || i.dependsOnBatch(d)}
+	d.work = driver.Work{Seq: seq, Brief: s.sharesSignal(), Quick: s.cost.Quick(), Follows: !i.unordered || i.dependsOnBatch(d)}
 	if s.err == nil {
 		d.work.Commands = d.plan.Commands[d.step:end]
 	}

@@ -52,9 +52,6 @@ const (
 	endlessTime = int64(time.Hour)
 	// deepLoad is a load at which the exact least is not worth reading every lane for.
 	deepLoad = 32
-	// A brief op is quick if it takes less than quickTime, which is about the trip to the device and back.
-	quickTime             = int64(40 * time.Microsecond)
-	quickLanes, goodBatch = 4, 16
 )
 
 // fixedLane is the lane that an op must take, or nil if the policy has a choice.
@@ -88,7 +85,7 @@ func (d *Device) pick(s *submission) *lane {
 	case long:
 		s.lane = d.pickForLong(s.draft)
 	default:
-		s.lane = d.pickForBrief(s)
+		s.lane = d.pickForBrief(&s.draft.plan)
 	}
 	if long {
 		s.occupyLane()
@@ -124,7 +121,7 @@ func (d *Device) laneWriting(p *plan.Plan) *lane {
 
 func (l *lane) isLast(seq uint64) bool { return l.placed.Load() == seq && l.order.Counter.Load() < seq }
 
-func (d *Device) pickForBrief(s *submission) *lane {
+func (d *Device) pickForBrief(p *plan.Plan) *lane {
 	lanes := d.own
 	if long := int(d.picking.longLanes.Load()); long > 0 {
 		if free := d.lanesWithNoLongOp(make([]*lane, 0, 32), max(d.domain.Info.Queues-long, 1)); len(free) > 0 {
@@ -141,21 +138,7 @@ func (d *Device) pickForBrief(s *submission) *lane {
 		a.load.Add(1)
 		return a
 	}
-	if s.cost.Takes < quickTime && s.draft.plan.Launches > 0 && s.mayBeBranch() {
-		lanes = lanesForQuickOps(lanes)
-	}
-	return takeLeastLoaded(lanes, &s.draft.plan)
-}
-
-// lanesForQuickOps keeps quick ops together. A batch takes the same few driver calls whatever its size, and
-// the driver takes calls one at a time, so more lanes would only make the batches smaller. The lanes are the
-// last, as slower ops take the first that is idle. Another is added while each has a good batch already.
-func lanesForQuickOps(lanes []*lane) []*lane {
-	first := max(len(lanes)-quickLanes, 0)
-	for first > 0 && !slices.ContainsFunc(lanes[first:], func(l *lane) bool { return l.load.Load() < goodBatch }) {
-		first--
-	}
-	return lanes[first:]
+	return takeLeastLoaded(lanes, p)
 }
 
 func (d *Device) pickForLong(op *draft) *lane {

@@ -153,6 +153,16 @@ func TestEventOrdersStreams(t *testing.T) {
 	}
 }
 
+func TestAChangedGraphWithBranchesNeedsAnUploadAndAKernel(t *testing.T) {
+	r := newRig(t)
+	g, empty := must(r.NewGraph()), r.kernel("empty")
+	must(r.AddKernelNode(g, nil, empty))
+	node, exec := must(r.AddKernelNode(g, nil, empty)), must(r.Instantiate(g))
+	r.ok(r.SetKernelNode(exec, node, empty), r.UploadGraph(r.streams[0], exec))
+	_ = r.LaunchGraph(r.streams[0], exec) // the sync reports the fault
+	r.wantFault("no upload and plain kernel")
+}
+
 func TestMisdeedsFault(t *testing.T) {
 	for phrase, misdeed := range map[string]func(*rig) error{
 		"not ordered after":  func(r *rig) error { return r.Launch(r.streams[1], r.appendDigit(2)) },

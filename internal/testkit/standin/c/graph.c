@@ -106,13 +106,19 @@ CUresult cuGraphExecKernelNodeSetParams_v2(CUgraphExec e, CUgraphNode node, cons
     return 0;
 }
 
-// Launches of one executable never overlap. Now and then a GPU runs a changed node with its old
-// arguments, unless an upload and then a plain kernel came first. Here that is always a fault.
+static int is_chain(CUgraph g) {
+    for (int i = 1; i < g->count; i++)
+        if (g->nodes[i]->dep_count != 1 || g->nodes[i]->deps[0] != i - 1) return 0;
+    return 1;
+}
+
+// Launches of one executable never overlap. Now and then a GPU runs a changed node of a graph with branches
+// with its old arguments, unless an upload and then a plain kernel came first. Here that is always a fault.
 CUresult cuGraphLaunch(CUgraphExec e, CUstream s) {
     CALL_IN_CONTEXT;
     s = resolve(s);
-    if (e->changed && (e->uploaded_on != s || e->plain_launches_at_upload == s->plain_launches))
-        fault("a changed graph is launched with no upload and plain kernel before it");
+    if (e->changed && !is_chain(&e->copy) && (e->uploaded_on != s || e->plain_launches_at_upload == s->plain_launches))
+        fault("a changed graph with branches is launched with no upload and plain kernel before it");
     e->changed = 0;
     task *start = append_task(s, (command){0}, e->running), *tasks[e->copy.count + 1];
     for (int i = 0; i < e->copy.count; i++) {
