@@ -42,7 +42,7 @@ func afterFailure(err error) earlierFailure {
 
 func (e earlierFailure) Error() string {
 	if cause, ok := e.err.(*spoil.Cause); ok { //nolint:errorlint // any other error names its own op
-		return "it depends on op " + cause.Op + ", which failed: " + e.err.Error()
+		return "it depends on " + cause.Culprit() + ", which failed: " + e.err.Error()
 	}
 	return "it comes after a future that failed: " + e.err.Error()
 }

@@ -40,13 +40,14 @@ func (d *Device) Shutdown(ctx context.Context) error {
 	first, idle := false, false
 	c.once.Do(func() {
 		first = true
-		d.domain.Stop(fmt.Errorf("%s is %w", d, driver.ErrClosed))
+		// As causes, these errors spoil the slices of the downloads that they end.
+		d.domain.Stop(spoil.NewCause("", fmt.Errorf("%s is %w", d, driver.ErrClosed), nil))
 		idle = d.domain.Active.Count() == 0
 		go d.windDown()
 	})
 	defer func() {
 		if c.abandon.Err() != nil {
-			d.domain.Fail(fmt.Errorf("%s is %w: Shutdown gave up waiting for its work", d, driver.ErrClosed))
+			d.domain.Fail(spoil.NewCause("", fmt.Errorf("%s is %w: Shutdown gave up waiting for its work", d, driver.ErrClosed), nil))
 		}
 		// Whoever is resolving a future by now is a few steps from the end.
 		<-d.futures.WhenIdle()
@@ -175,6 +176,5 @@ func (d *Device) freeEverything() error {
 	if l := d.urgent.unlisted; l != nil {
 		errs = append(errs, d.domain.GiveBack(l.destroy))
 	}
-	d.staging.ForgetSpoiled()
 	return errors.Join(append(errs, d.store.Unpin(d.staging.Drain()), d.store.Close())...)
 }

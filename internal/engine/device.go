@@ -59,7 +59,8 @@ type Device struct {
 	// runsOnHost says that sessions' functions run in stream order, rather than while being issued.
 	runsOnHost bool
 	// unsettled counts such sessions in flight, and the errors of ops that nobody has received.
-	unsettled atomic.Int32
+	// It is apart from the device, since such an error can outlive the device.
+	unsettled *atomic.Int32
 
 	gate  gate
 	kinds estimate.Table
@@ -84,7 +85,7 @@ func Open(provider driver.Provider, ordinal int, cfg Config) (*Device, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &Device{cfg: cfg, doubts: map[*lane]doubt{}}
+	d := &Device{cfg: cfg, unsettled: new(atomic.Int32), doubts: map[*lane]doubt{}}
 	d.self = Target{Device: d}
 	d.domain = domain.New(drv, (*workload)(d), cfg.Logger)
 	d.store = resource.NewStore(d.domain, cfg.MemoryLimit, cfg.Collect)

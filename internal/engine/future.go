@@ -78,7 +78,7 @@ func (f *future[T]) settle(value T, err error) {
 	if copies := f.copies.Swap(nil); copies != nil && err != nil {
 		copies.Detach(false)
 	}
-	f.downloads.Release(f.dev.staging, err)
+	f.downloads.Release(err)
 	f.op, f.downloads = plan.Op[T]{}, nil
 	f.cell.Resolve(value, err)
 	if f.countDecided.Swap(true) {

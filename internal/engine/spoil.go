@@ -9,6 +9,7 @@ import (
 	"github.com/gpuasync/gpuasync/internal/plan"
 	"github.com/gpuasync/gpuasync/internal/promise"
 	"github.com/gpuasync/gpuasync/internal/spoil"
+	"github.com/gpuasync/gpuasync/internal/staging"
 )
 
 // This file keeps an op from running on memory that a failed op was to write. Package spoil has the rule.
@@ -96,11 +97,23 @@ func (n inspection) fail(err error, when timing) error {
 	return err
 }
 
+// spoilRefused is for an op that never reached a lane.
+func (d *Device) spoilRefused(op *plan.Node, how mode, err error) error {
+	if how == running { // the caller is about to see the error
+		return err
+	}
+	err = d.spoilWrites(op, err, spoil.Next())
+	for host := range op.Downloads() {
+		staging.Spoil(host, err)
+	}
+	return err
+}
+
 // spoilWrites returns err with a cause in it, whose receipt clears the memory.
 func (d *Device) spoilWrites(op *plan.Node, err error, since spoil.Moment) error {
 	cause, ok := errors.AsType[*spoil.Cause](err)
 	if !ok || cause.Received() {
-		cause = spoil.NewCause(op.Name(), err, &d.unsettled)
+		cause = spoil.NewCause(op.Name(), err, d.unsettled)
 		err = cause
 	}
 	for t := range op.Touches() {

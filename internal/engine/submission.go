@@ -153,13 +153,8 @@ func (s *submission) blocking() driver.Blocking { return s.mode != trying }
 // turnAway ends an op that never reached a lane, and returns the submitter's error.
 func (s *submission) turnAway(err error) error {
 	outcome := outcomeOf(err)
-	// The caller of Run is about to see the error.
-	if outcome == Failed && s.mode != running && !errors.Is(err, driver.ErrBusy) {
-		err = s.dev.spoilWrites(s.op, err, spoil.Next())
-		// The plan stops at the step that was refused, so it may lack some of the downloads.
-		for host := range s.op.Downloads() {
-			s.dev.staging.Spoil(host, err)
-		}
+	if outcome == Failed && !errors.Is(err, driver.ErrBusy) {
+		err = s.dev.spoilRefused(s.op, s.mode, err)
 	}
 	s.err = err
 	s.dev.totals.turnedAway(outcome, s.counted)

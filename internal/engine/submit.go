@@ -97,7 +97,7 @@ func Submit[T any](ctx context.Context, t Target, op plan.Op[T], blocking driver
 func (t Target) readyForLane(ctx context.Context, op *plan.Node, how mode) (*submission, error) {
 	s, err := t.Device.newSubmission(ctx, op, how)
 	if err != nil {
-		return nil, op.NotStarted(err)
+		return nil, op.NotStarted(t.Device.OrFailed().spoilRefused(op, how, err))
 	}
 	err = s.prepare(ctx, t)
 	if err == nil {

@@ -1,6 +1,7 @@
 package engine_test
 
 import (
+	"context"
 	"errors"
 	"sync"
 	"sync/atomic"
@@ -9,6 +10,7 @@ import (
 	"github.com/gpuasync/gpuasync/devctx"
 	"github.com/gpuasync/gpuasync/gputest"
 	"github.com/gpuasync/gpuasync/internal/cpu"
+	"github.com/gpuasync/gpuasync/internal/engine"
 	"github.com/gpuasync/gpuasync/internal/testkit/testdev"
 	"github.com/gpuasync/gpuasync/ops"
 )
@@ -139,5 +141,63 @@ func TestCloseReportsALossOnlyIfNobodyHasSeenIt(t *testing.T) {
 		if err := r.dev.Close(); errors.Is(err, devctx.ErrDeviceLost) == seen {
 			t.Errorf("with the loss seen: %v, Close gives %v", seen, err)
 		}
+	}
+}
+
+func TestADownloadThatEndsWithItsDeviceSpoilsItsSlice(t *testing.T) {
+	for name, c := range map[string]struct {
+		before, after func(*rig)
+		want          error
+	}{
+		"closed before": {before: func(r *rig) { r.ok(r.dev.Close()) }, want: devctx.ErrClosed},
+		"lost before": {want: devctx.ErrDeviceLost, before: func(r *rig) {
+			r.hold()
+			dropped := nothing.Submit(r.ctx, r.dev)
+			r.cpu.Fault(nil)
+			<-dropped.Done()
+		}},
+		"given up on meanwhile": {want: devctx.ErrClosed, after: func(r *rig) {
+			ended, cancel := context.WithCancel(r.ctx)
+			cancel()
+			_ = r.dev.Shutdown(ended)
+		}},
+		"lost meanwhile, and closed": {want: devctx.ErrDeviceLost, after: func(r *rig) {
+			r.cpu.Fault(nil)
+			_ = r.dev.Close()
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r, other, h := cpuRig(t), cpuRig(t), []uint32{7}
+			x, y := r.words(1), other.words(1)
+			defer func() { _ = r.dev.Close(); <-engine.TargetOf(r.dev).Device.Freed() }()
+			defer x.Free()
+			defer y.Free()
+			if c.before != nil {
+				c.before(r)
+			} else {
+				defer r.hold()()
+			}
+			dropped := x.DownloadTo(h).Submit(r.ctx, r.dev)
+			if c.after != nil {
+				c.after(r)
+			}
+			<-dropped.Done()
+			if err := run(other, y.Upload(h)); !errors.Is(err, c.want) || !errors.Is(err, ops.ErrNotStarted) {
+				t.Errorf("an upload of the slice to another device gave %v", err)
+			}
+			other.ok(run(other, y.Upload(h))) // the error has been seen
+		})
+	}
+}
+
+func TestASliceStaysSpoiledAfterItsDeviceHasClosed(t *testing.T) {
+	r, other, h := cpuRig(t), cpuRig(t), []uint32{7, 7}
+	x, y := r.words(1), other.words(2)
+	defer y.Free()
+	x.DownloadTo(h).Submit(r.ctx, r.dev)
+	x.Free()
+	r.ok(r.dev.Close())
+	if err := run(other, y.Upload(h)); !errors.Is(err, devctx.ErrInvalid) {
+		t.Errorf("an upload of the slice to another device gave %v", err)
 	}
 }

@@ -131,7 +131,7 @@ func AccessHost[T any](ctx context.Context, b *Buffer, fn func([]T) error) error
 	}
 	defer res.endLoan()
 	if cause := res.Spoiled.Find(b.span.Off, b.span.Off+b.span.Len, spoil.Now()); cause != nil {
-		return spoil.Receive(fmt.Errorf("an earlier op was to write %s, and failed: op %s: %w", res, cause.Op, cause))
+		return spoil.Receive(fmt.Errorf("an earlier op was to write %s, and failed: %s: %w", res, cause.Culprit(), cause))
 	}
 
 	res.host.holder.Enter()

@@ -16,8 +16,8 @@ import (
 // A Cause is an error that knows whether anyone has received it.
 type Cause struct {
 	err error
-	// Op is the name of the op that failed.
-	Op       string
+	// op names the op that failed, or is empty for a failure of the whole device.
+	op       string
 	received atomic.Bool
 	unseen   *atomic.Int32
 }
@@ -27,11 +27,19 @@ func NewCause(op string, err error, unseen *atomic.Int32) *Cause {
 	if unseen != nil {
 		unseen.Add(1)
 	}
-	return &Cause{err: err, Op: op, unseen: unseen}
+	return &Cause{err: err, op: op, unseen: unseen}
 }
 
 func (c *Cause) Error() string { return c.err.Error() }
 func (c *Cause) Unwrap() error { return c.err }
+
+// Culprit names the op that failed, for an error's text.
+func (c *Cause) Culprit() string {
+	if c.op == "" {
+		return "an op"
+	}
+	return "op " + c.op
+}
 
 // Received reports whether an error that wraps c has reached the user.
 func (c *Cause) Received() bool { return c.received.Load() }

@@ -48,13 +48,13 @@ func ClaimDownloads(transfers []Transfer, future promise.Untyped) (c *Claim) {
 	return c
 }
 
-// Release comes after the downloads' last write, and before the future resolves with err. The op was from's.
-func (c *Claim) Release(from *Pool, err error) {
+// Release comes after the downloads' last write, and before the future resolves with err.
+func (c *Claim) Release(err error) {
 	if c == nil {
 		return
 	}
 	for _, host := range slices.Backward(c.slices) {
-		from.Spoil(host, err)
+		Spoil(host, err)
 		pending.mu.Lock()
 		for i, claimed := range pending.claims.overlapping(extentOf(host)) {
 			if claimed.value == c && claimed.extent == extentOf(host) {

@@ -30,13 +30,13 @@ func TestAnOpMayNotUploadWhatItHasDownloaded(t *testing.T) {
 }
 
 func TestAnUploadFindsThePendingDownloadsIntoItsSlice(t *testing.T) {
-	b, pool := make([]byte, 30), new(Pool)
+	b := make([]byte, 30)
 	claim := ClaimDownloads([]Transfer{downloadTo(b[:20])}, new(promise.Cell[int]))
 	pendingFor := func(host []byte) int { return len(PendingDownloads([]Transfer{uploadOf(host)})) }
 	if inside, outside := pendingFor(b[19:]), pendingFor(b[20:]); inside != 1 || outside != 0 {
 		t.Errorf("found %d in the slice and %d beside it", inside, outside)
 	}
-	claim.Release(pool, context.Canceled)
+	claim.Release(context.Canceled)
 	if n, cause := pendingFor(b), CheckUploads([]Transfer{uploadOf(b)}); n != 0 || cause != nil {
 		t.Errorf("after a cancellation, found %d and the cause %v", n, cause)
 	}

@@ -3,7 +3,6 @@ package staging
 import (
 	"errors"
 	"runtime"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"weak"
@@ -17,7 +16,6 @@ import (
 
 type sliceMark struct {
 	cause *spoil.Cause
-	from  *Pool
 	// slice tells when the address may have become another slice's. It is zero for memory that is not Go's.
 	slice weak.Pointer[byte]
 }
@@ -34,7 +32,7 @@ func weakly(host []byte) weak.Pointer[byte] {
 	return weak.Make(&host[0])
 }
 
-// spoiled is the process's, as a slice may go from one device to another.
+// spoiled is the process's, as a slice may go from one device to another, and outlive both.
 var spoiled struct {
 	some  atomic.Bool // written under mu
 	mu    sync.Mutex
@@ -44,11 +42,11 @@ var spoiled struct {
 
 // Spoil marks a slice, not empty, that an op was to write before it failed with err. Spoil does nothing
 // for an error with no cause, such as a cancellation.
-func (p *Pool) Spoil(host []byte, err error) {
+func Spoil(host []byte, err error) {
 	if cause, ok := errors.AsType[*spoil.Cause](err); ok {
 		editSpoiled(func() {
 			unmark(extentOf(host))
-			spoiled.marks.add(extentOf(host), sliceMark{cause, p, weakly(host)})
+			spoiled.marks.add(extentOf(host), sliceMark{cause, weakly(host)})
 		})
 	}
 }
@@ -92,14 +90,6 @@ func causeOfUploads(transfers []Transfer) *spoil.Cause {
 		}
 	}
 	return nil
-}
-
-// ForgetSpoiled unmarks the slices of a device that has closed.
-func (p *Pool) ForgetSpoiled() {
-	editSpoiled(func() {
-		m := &spoiled.marks
-		m.entries = slices.DeleteFunc(m.entries, func(marked extentEntry[sliceMark]) bool { return marked.value.from == p })
-	})
 }
 
 // sweptAtOnce is more than the one mark that an edit can add, so ended marks do not pile up.

@@ -12,9 +12,7 @@ func TestMemoryThatIsNotGosCanBeSpoiled(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	pool := new(Pool)
-	defer pool.ForgetSpoiled()
-	want := spoilWithNewCause(pool, mapped)
+	want := spoilWithNewCause(t, mapped)
 	runtime.GC()
 	if got := CheckUploads([]Transfer{uploadOf(mapped)}); got != want {
 		t.Errorf("found %v, want %v", got, want)

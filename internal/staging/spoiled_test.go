@@ -8,20 +8,20 @@ import (
 	"github.com/gpuasync/gpuasync/internal/spoil"
 )
 
-func spoilWithNewCause(pool *Pool, host []byte) *spoil.Cause {
+func spoilWithNewCause(t *testing.T, host []byte) *spoil.Cause {
 	cause := spoil.NewCause("download", io.EOF, nil)
-	pool.Spoil(host, cause)
+	Spoil(host, cause)
+	t.Cleanup(func() { _ = spoil.Receive(cause) })
 	return cause
 }
 
 func TestASpoiledSliceIsCleanAgain(t *testing.T) {
-	b, pool := make([]byte, 30), new(Pool)
+	b := make([]byte, 30)
 	for name, clean := range map[string]func(cause error){
 		"once its error is seen": func(cause error) { _ = spoil.Receive(cause) },
 		"once it is downloaded":  func(error) { _ = CheckUploads([]Transfer{downloadTo(b)}) },
-		"once its device closes": func(error) { pool.ForgetSpoiled() },
 	} {
-		cause := spoilWithNewCause(pool, b[:20])
+		cause := spoilWithNewCause(t, b[:20])
 		before := CheckUploads([]Transfer{uploadOf(b[19:])})
 		clean(cause)
 		if after := CheckUploads([]Transfer{uploadOf(b)}); before != cause || after != nil {
@@ -31,11 +31,10 @@ func TestASpoiledSliceIsCleanAgain(t *testing.T) {
 }
 
 func TestNoSpoiledSliceIsForgottenWhileItIsInUse(t *testing.T) {
-	pool, causes := new(Pool), map[*[64]byte]*spoil.Cause{}
-	defer pool.ForgetSpoiled()
+	causes := map[*[64]byte]*spoil.Cause{}
 	for range 1000 {
 		host := new([64]byte)
-		causes[host] = spoilWithNewCause(pool, host[:])
+		causes[host] = spoilWithNewCause(t, host[:])
 	}
 	runtime.GC()
 	for host, want := range causes {
@@ -47,11 +46,10 @@ func TestNoSpoiledSliceIsForgottenWhileItIsInUse(t *testing.T) {
 
 func TestAMarkEndsWithItsSlice(t *testing.T) {
 	const slices = 1000
-	pool, reused := new(Pool), make([]byte, 64)
-	defer pool.ForgetSpoiled()
+	reused := make([]byte, 64)
 	for range slices {
-		_ = spoilWithNewCause(pool, make([]byte, 64))
-		_ = spoilWithNewCause(pool, reused)
+		_ = spoilWithNewCause(t, make([]byte, 64))
+		_ = spoilWithNewCause(t, reused)
 	}
 	runtime.GC()
 	for range slices {

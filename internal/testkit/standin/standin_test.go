@@ -155,10 +155,10 @@ func TestEventOrdersStreams(t *testing.T) {
 
 func TestAChangedGraphWithBranchesNeedsAnUploadAndAKernel(t *testing.T) {
 	r := newRig(t)
-	g, empty := must(r.NewGraph()), r.kernel("empty")
-	must(r.AddKernelNode(g, nil, empty))
-	node, exec := must(r.AddKernelNode(g, nil, empty)), must(r.Instantiate(g))
-	r.ok(r.SetKernelNode(exec, node, empty), r.UploadGraph(r.streams[0], exec))
+	g, add := must(r.NewGraph()), r.kernel("tally", r.addr, 1)
+	must(r.AddKernelNode(g, nil, add))
+	node, exec := must(r.AddKernelNode(g, nil, add)), must(r.Instantiate(g))
+	r.ok(r.SetKernelNode(exec, node, add), r.UploadGraph(r.streams[0], exec))
 	_ = r.LaunchGraph(r.streams[0], exec) // the sync reports the fault
 	r.wantFault("no upload and plain kernel")
 }
