@@ -40,8 +40,7 @@ func TestBranchesKeepEachWorksOrderAndArguments(t *testing.T) {
 			each = append(each, l.affines(1+random.IntN(1+n%4)))
 		}
 		for i, w := range r.issue(mayBlock, false, each...) {
-			// The last may be left over from a full parcel, and too short for a graph of its own.
-			if w.Err != nil || (!w.Fused && i < n-1) {
+			if w.Err != nil || !w.Fused {
 				t.Fatalf("work %d of %d: fused %v, error %v", i, n, w.Fused, w.Err)
 			}
 		}
