@@ -66,7 +66,7 @@ func (e *executable) set(launches []driver.Launch) (refused *launch, err error) 
 // old ones in the GPU's constant cache, and so repeat an earlier op in place of its own. On Hopper with
 // driver 580 that befell about one node in ten million, although the driver promises otherwise. So the
 // arguments are uploaded apart, and a plain kernel runs before the graph does; an upload alone is
-// not enough. The same load, TestFloods in package stress, finds no such fault in chains.
+// not enough. TestFloods in package stress has the load that shows the fault, and it has shown none in chains.
 func (e *executable) launch(on cu.Stream, first *launch) error {
 	if e.changed && !e.straight {
 		if err := e.api.UploadGraph(on, e.exec); err != nil {
